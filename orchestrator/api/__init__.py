@@ -1,0 +1,1 @@
+"""The public functions: each loads its sources, then calls the analysis."""

@@ -1,0 +1,1 @@
+"""Parses commands. Each imports its heavy libraries only when it runs."""

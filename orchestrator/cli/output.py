@@ -1,0 +1,67 @@
+"""`--format` and `--output`, as every reporting command takes them."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.errors import UserError, unknown_name
+
+if TYPE_CHECKING:
+    from orchestrator.report.document import Document
+
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write to this file instead of standard output.")
+]
+
+_FILE_WIDTH = 100
+_RENDERERS = {
+    "json": ("data", "as_json"),
+    "csv": ("data", "as_csv"),
+    "markdown": ("markdown", "render"),
+    "html": ("html", "render"),
+    "junit": ("junit", "render"),
+}
+
+
+def format_option(*formats: str) -> typer.models.OptionInfo:
+    """Use as `format: Annotated[str, format_option("table", "json")] = "table"`."""
+
+    def checked(name: str) -> str:
+        if name not in formats:
+            raise unknown_name("format", name, formats)
+        return name
+
+    return typer.Option("--format", callback=checked, help=f"One of: {', '.join(formats)}.")
+
+
+def emit(document: Document, format: str, output: Path | None) -> None:
+    text = _as_table(document, to_file=output is not None) if format == "table" else _render(document, format)
+    if output is None:
+        sys.stdout.write(text)
+        return
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"Cannot write --output {output}: {error.strerror}.") from error
+
+
+def _render(document: Document, format: str) -> str:
+    module, function = _RENDERERS[format]
+    return getattr(import_module(f"orchestrator.report.{module}"), function)(document)
+
+
+def _as_table(document: Document, to_file: bool) -> str:
+    from rich.console import Console
+
+    from orchestrator.report.terminal import show
+
+    console = Console(width=_FILE_WIDTH, color_system=None) if to_file else Console()
+    with console.capture() as captured:
+        show(document, console)
+    return "".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines())

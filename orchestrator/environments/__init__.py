@@ -1,0 +1,1 @@
+"""Software stacks: their specs, locks and builds."""

@@ -1,0 +1,1 @@
+"""What the host and its GPUs are, and how they behave under load."""

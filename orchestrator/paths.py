@@ -1,0 +1,16 @@
+"""Where the product's own files are."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the two folders inside the package; a checkout has them beside it.
+_ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+EXPERIMENTS = _ROOT / "experiments"
+IMAGES = _ROOT / "images"
+
+
+def cache() -> Path:
+    return Path(os.environ.get("ORCHESTRATE_CACHE") or user_cache_path("orchestrate")).absolute()

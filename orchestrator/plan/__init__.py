@@ -1,0 +1,1 @@
+"""Decides which cells a run holds, before anything is built."""

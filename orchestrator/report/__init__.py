@@ -1,0 +1,1 @@
+"""Turns findings into documents, and documents into text."""

@@ -1,0 +1,52 @@
+"""What a command has to say, apart from how it is shown. All strings are plain text, never markup."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Command:
+    """A line to paste into a shell: quoted by its maker, and never wrapped."""
+
+    line: str
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Block = Heading | Paragraph | Bullets | Command | Table
+
+
+@dataclass
+class Document:
+    title: str
+    answer: str  # the finding in a sentence or two; every format opens with it
+    blocks: list[Block] = field(default_factory=list)
+    data: dict[str, Any] = field(default_factory=dict)  # the JSON form; frames become lists of rows
+    rows: pd.DataFrame | None = None  # the CSV form
+    # For the charts and provenance of the HTML form: "trials", "effects", "parts" and the like.
+    frames: dict[str, pd.DataFrame] = field(default_factory=dict)

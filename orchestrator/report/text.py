@@ -1,0 +1,46 @@
+"""Small pieces of wording that every report shares."""
+
+import math
+import re
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that a label cannot drive the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent at the sizes people read."""
+    if not math.isfinite(value):
+        return "-"
+    if value == 0 or not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.3g}"
+    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
+
+
+def with_interval(value: float, low: float, high: float, unit: str = "x") -> str:
+    """`1.42x (1.38-1.46)`, or the value alone where the data gives no interval."""
+    if not math.isfinite(value):
+        return "-"
+    interval = f" ({figure(low)}-{figure(high)})" if math.isfinite(low) and math.isfinite(high) else ""
+    return f"{figure(value)}{unit}{interval}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def case_name(scenario: str, variant: str) -> str:
+    return scenario if variant == "base" else f"{scenario}:{variant}"

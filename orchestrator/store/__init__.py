@@ -1,0 +1,1 @@
+"""Runs on disk, and timing tables measured elsewhere."""

@@ -1,0 +1,177 @@
+"""The stored form of a run. A change that older files do not fit needs a new FORMAT and a migration."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT = 1
+CPU = "cpu"
+
+Kind = Literal["training", "probe", "script"]
+Runtime = Literal["docker", "native"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Host(Record):
+    id: str  # a hash; the identity, where `name` is only a label
+    name: str
+    system: str = ""
+    kernel: str = ""
+    wsl: bool = False
+    cpu_model: str | None = None
+    usable_cores: int | None = None
+    cpu_quota: float | None = None  # in cores
+    memory_bytes: int | None = None
+    virtualisation: str | None = None
+    instance_type: str | None = None
+    gpu_count: int = 0  # all that the host has, chosen or not
+
+
+class Device(Record):
+    id: str  # the UUID, or "cpu"
+    name: str  # the model, or "cpu"
+    index: int | None = None
+    capability: str | None = None  # "7.5"
+    memory_bytes: int | None = None
+    pci_bus_id: str | None = None
+    parent: str | None = None  # the UUID of the card that a MIG instance is part of
+    settings: dict[str, float | str | bool | None] = {}  # power limit, clocks, ECC mode and the like
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.id != CPU
+
+
+CPU_DEVICE = Device(id=CPU, name=CPU)
+
+
+class Environment(Record):
+    name: str
+    kind: Literal["pinned", "spec", "interpreter", "image"]
+    source: str  # what `--env` takes to find it again
+    lock_hash: str  # without a lock: a hash of the installed packages, or the image's id
+    backend: Literal["tensorflow", "jax", "torch"] = "tensorflow"
+    python: str | None = None
+    tensorflow: str | None = None
+    keras: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    image_id: str | None = None
+
+
+class Case(Record):
+    """A scenario with one variant applied: all that the worker needs to run it."""
+
+    scenario: str
+    variant: str = "base"
+    kind: Kind = "training"
+    module: str | None = None  # under `experiments`, for a built-in scenario
+    file: str | None = None  # for the user's own
+    scenario_hash: str = ""
+    summary: str = ""
+    settings: dict[str, Any] = {}
+    variables: dict[str, str] = {}  # read at import, so they take a launcher of their own
+    packages: list[str] = []  # what the user's file needs beyond the environment
+    changes_math: bool = False
+    cause: str | None = None  # the cause of slowness that the variant puts to the test
+    against: str = "base"  # the variant to compare it with
+    rough_seconds: float = 10  # of one trial, for estimates only
+
+
+class Cell(Record):
+    scenario: str
+    variant: str
+    environment: str
+    gpu: str
+    device: str
+    skip: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.scenario, self.variant, self.environment, self.device
+
+
+class Method(Record):
+    """How the cells are measured."""
+
+    matrix: str = ""
+    trials: int = 3
+    seed: int = 0
+    window_seconds: float = 1.0
+    timeout_seconds: float = 1800
+    inspect: bool = True
+    fresh: bool = False
+    parallel: bool = False
+    telemetry: bool = True
+    soak_seconds: float | None = None
+    precision: float | None = None
+    budget_seconds: float | None = None
+
+
+class Run(Record):
+    format: int = FORMAT
+    id: str
+    version: str = ""
+    started: float = 0  # seconds since 1970, like every time here
+    label: str | None = None
+    price_per_hour: float | None = None
+    host: Host
+    driver: str | None = None
+    runtime: Runtime = "native"
+    method: Method = Method()
+    devices: list[Device]
+    environments: list[Environment]
+    cases: list[Case]
+    cells: list[Cell]
+
+
+class Metric(Record):
+    value: float
+    unit: str
+
+
+class Window(Record):
+    start: float
+    end: float
+    steps: int
+    warmup_steps: int = 0
+    settled: bool = True
+
+
+class Trial(Record):
+    run: str
+    round: int
+    scenario: str
+    variant: str
+    environment: str
+    device: str
+    host_id: str
+    lock_hash: str
+    started: float
+    wall_seconds: float = 0
+    launch: Literal["fork", "fresh"] = "fresh"
+    launch_note: str | None = None  # why it was not forked
+    cold: bool = False  # its compilation caches started empty
+    cores: list[int] | None = None  # set by --parallel
+    status: str = Field(min_length=1)  # "ok", "skipped", or the cause of failure
+    message: str = ""
+    metrics: dict[str, Metric] = {}
+    loaded: dict[str, Any] = {}
+    window: Window | None = None
+    readings: dict[str, float | None] = {}  # telemetry over the window; None is a missing reading
+    marks: list[str] = []  # what disturbed the trial
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.scenario, self.variant, self.environment, self.device
+
+
+class Details(Record):
+    """The bulky part of a trial, in a file of its own so that reports need not read it."""
+
+    series: dict[str, list[float | None]] = {}
+    inspection: dict[str, Any] = {}
+    telemetry: dict[str, list[float | None]] = {}  # equal lengths; "time" counts from the window's start
