@@ -1,11 +1,13 @@
 """The stored form of a run. A change that older files do not fit needs a new FORMAT and a migration."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypedDict
 
 FORMAT = 1
 CPU = "cpu"
+SKIPPED = "skipped"
 
 Kind = Literal["training", "probe", "script"]
 Runtime = Literal["docker", "native"]
@@ -127,8 +129,22 @@ class Run(Record):
     cases: list[Case]
     cells: list[Cell]
 
+    @model_validator(mode="after")
+    def _cells_refer_to_what_is_recorded(self) -> Self:
+        cases = {(case.scenario, case.variant) for case in self.cases}
+        environments = {environment.name for environment in self.environments}
+        devices = {device.id for device in self.devices}
+        for cell in self.cells:
+            if (
+                cell.key[:2] not in cases
+                or cell.environment not in environments
+                or cell.device not in devices
+            ):
+                raise ValueError(f"the cell {cell.key} names something that the run does not describe")
+        return self
 
-class Metric(Record):
+
+class Metric(TypedDict):  # a plain dict, since a large report reads millions
     value: float
     unit: str
 
