@@ -1,0 +1,69 @@
+"""Amounts of money as people type them: `1.20`, `$1.20/h`, `1,20 €`, `2,499.00`."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from orchestrator.errors import UserError
+
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|[A-Z]{3}|usd|eur|gbp"
+_AMOUNT = re.compile(
+    rf"(?P<before>{_CURRENCY})? ?(?P<number>[0-9][0-9.,' ]{{0,24}}?) ?(?P<after>{_CURRENCY})?"
+    r"(?: ?(?:/|per ) ?(?P<unit>[A-Za-z]+))?"
+)
+_NUMBER = re.compile(
+    r"(?P<whole>\d+|[1-9]\d{0,2}(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*)"
+    r"(?:(?P<point>[.,])(?P<fraction>\d+))?"
+)
+_ONE_SEPARATOR_THEN_THREE_DIGITS = re.compile(r"([1-9]\d{0,2})([.,])(\d{3})")
+_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "INR": "₹"}
+
+
+def price(text: str) -> float:
+    """A price for an hour. Clouds quote three decimals, so `1.212` is a little over one."""
+    return _amount(text, units=("h", "hr", "hour"), usual=".")
+
+
+def electricity_price(text: str) -> float:
+    return _amount(text, units=("kWh",), usual=".")
+
+
+def purchase_price(text: str) -> float:
+    """The price of a machine, where `1,500` is fifteen hundred."""
+    return _amount(text, units=(), usual=",")
+
+
+def currency(texts: Iterable[str]) -> str:
+    """The currency that the amounts name, or nothing. Two are refused: no exchange rate is built in."""
+    written = [(parts["before"] or parts["after"] or "").upper() for parts in map(_parts, texts)]
+    named = sorted({_SIGNS.get(name, name) for name in written if name})
+    if len(named) > 1:
+        raise UserError(f"The amounts are in {' and '.join(named)}. Convert them to one currency.")
+    return named[0] if named else ""
+
+
+def _parts(text: str) -> re.Match[str]:
+    parts = _AMOUNT.fullmatch(unicodedata.normalize("NFKC", text).strip())
+    if parts is None:
+        # Unquoted, a shell turns $1.20 into .20, which must not be read as a price.
+        raise UserError(
+            f"{text!r} is not an amount of money. Write a number such as 1.20 or 0.20. "
+            "If you typed a $ sign, leave it out or put the amount in single quotes: the shell eats it."
+        )
+    return parts
+
+
+def _amount(text: str, units: tuple[str, ...], usual: str) -> float:
+    parts = _parts(text)
+    if parts["unit"] and parts["unit"].lower() not in map(str.lower, units):
+        wanted = f"per {units[-1]}" if units else "paid once"
+        raise UserError(f"{text!r} is per {parts['unit']}. Give the amount {wanted}.")
+    if doubtful := _ONE_SEPARATOR_THEN_THREE_DIGITS.fullmatch(parts["number"]):
+        left, separator, right = doubtful.groups()
+        if separator != usual:
+            decimal = f"{left}.{right}" if usual == "." else f"{left}.{right}0"
+            raise UserError(f"{text!r} can be read in two ways. Write {left}{right} or {decimal}.")
+    number = _NUMBER.fullmatch(parts["number"].replace(",", "") if doubtful else parts["number"])
+    if number is None or (number["group"] and number["group"] == number["point"]):
+        raise UserError(f"{text!r} is not an amount of money. Write a number such as 1.20 or 2499.")
+    return float(f"{re.sub(r'[^0-9]', '', number['whole'])}.{number['fraction'] or 0}")
