@@ -1,0 +1,114 @@
+"""Finds the GPUs that NVML shows, whatever CUDA_VISIBLE_DEVICES says."""
+
+from dataclasses import dataclass, field
+
+import pynvml
+
+from orchestrator.hardware import absence, nvml
+from orchestrator.hardware.nvml import Handle, ask
+from orchestrator.store.records import Device
+
+MIG_INSTANCE = "mig_instance"  # a setting: "GPU instance/compute instance"
+_COMPUTE_MODES = {0: "default", 1: "exclusive thread", 2: "prohibited", 3: "exclusive process"}
+
+
+@dataclass(frozen=True)
+class Inventory:
+    driver: str | None = None
+    gpus: list[Device] = field(default_factory=list)  # a card in MIG mode is there as its instances
+    note: str | None = None  # why there are none
+    faults: dict[int, str] = field(default_factory=dict)  # by index: the cards that cannot be used
+
+
+def discover() -> Inventory:
+    try:
+        pynvml.nvmlInit()
+        driver, count = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        return Inventory(note=absence.explain(error))
+    gpus: list[Device] = []
+    faults = {}
+    index = 0
+    for position in range(count):
+        try:
+            devices = _devices(pynvml.nvmlDeviceGetHandleByIndex(position), index)
+        except pynvml.NVMLError_NoPermission:
+            continue  # Kept from us by a control group, so CUDA does not count it either.
+        except pynvml.NVMLError as error:
+            faults[index] = f"GPU {index} does not answer (NVML says: {error}). Reset it, or reboot."
+        else:
+            gpus += devices
+            if not devices:
+                faults[index] = (
+                    f"GPU {index} is in MIG mode but has no instance. "
+                    "Create one with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off."
+                )
+        index += 1
+    return Inventory(driver, gpus, None if gpus or faults else absence.explain(None), faults)
+
+
+def is_present(device: Device) -> bool:
+    if not device.is_gpu:
+        return True
+    handles = nvml.handles(device)
+    if handles is None:
+        return False
+    try:
+        pynvml.nvmlDeviceGetMemoryInfo(handles.own)  # The library may give the UUID from memory.
+    except pynvml.NVMLError as error:
+        return isinstance(error, pynvml.NVMLError_NotSupported | pynvml.NVMLError_NoPermission)
+    return True
+
+
+def _devices(handle: Handle, index: int) -> list[Device]:
+    capability = ask(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+    card = Device(
+        id=pynvml.nvmlDeviceGetUUID(handle),
+        name=pynvml.nvmlDeviceGetName(handle),
+        index=index,
+        capability="{}.{}".format(*capability) if capability else None,
+        memory_bytes=getattr(nvml.memory(handle), "total", None),
+        pci_bus_id=getattr(ask(pynvml.nvmlDeviceGetPciInfo, handle), "busId", None),
+        settings=_settings(handle),
+    )
+    mig_mode, _pending = ask(pynvml.nvmlDeviceGetMigMode, handle) or (None, None)
+    if mig_mode != pynvml.NVML_DEVICE_MIG_ENABLE:
+        return [card]
+    return [_instance(instance, card) for instance in nvml.instances(handle)]
+
+
+def _instance(handle: Handle, card: Device) -> Device:
+    memory = pynvml.nvmlDeviceGetMemoryInfo(handle).total
+    name = ask(pynvml.nvmlDeviceGetName, handle) or ""
+    place = f"{pynvml.nvmlDeviceGetGpuInstanceId(handle)}/{pynvml.nvmlDeviceGetComputeInstanceId(handle)}"
+    return card.model_copy(
+        update={
+            "id": pynvml.nvmlDeviceGetUUID(handle),
+            # Results are pooled by name, so a slice must never be called what the whole card is.
+            "name": name if "MIG" in name else f"{card.name} MIG {memory / 2**30:.0f}gb",
+            "memory_bytes": memory,
+            "parent": card.id,
+            "settings": {**card.settings, MIG_INSTANCE: place},
+        }
+    )
+
+
+def _settings(card: Handle) -> dict[str, float | str | bool | None]:
+    """What an operator or a driver upgrade can change, and that bears on speed."""
+    return {
+        "power_limit_watts": nvml.thousandths(pynvml.nvmlDeviceGetEnforcedPowerLimit, card),
+        "default_power_limit_watts": nvml.thousandths(pynvml.nvmlDeviceGetPowerManagementDefaultLimit, card),
+        "max_sm_clock_mhz": ask(pynvml.nvmlDeviceGetMaxClockInfo, card, pynvml.NVML_CLOCK_SM),
+        "max_memory_clock_mhz": ask(pynvml.nvmlDeviceGetMaxClockInfo, card, pynvml.NVML_CLOCK_MEM),
+        "application_clock_mhz": ask(pynvml.nvmlDeviceGetApplicationsClock, card, pynvml.NVML_CLOCK_SM),
+        "pcie_max_generation": ask(pynvml.nvmlDeviceGetMaxPcieLinkGeneration, card),
+        "pcie_max_width": ask(pynvml.nvmlDeviceGetMaxPcieLinkWidth, card),
+        "ecc": _switch(ask(pynvml.nvmlDeviceGetCurrentEccMode, card)),
+        "persistence_mode": _switch(ask(pynvml.nvmlDeviceGetPersistenceMode, card)),
+        "display_active": _switch(ask(pynvml.nvmlDeviceGetDisplayActive, card)),
+        "compute_mode": _COMPUTE_MODES.get(ask(pynvml.nvmlDeviceGetComputeMode, card)),
+    }
+
+
+def _switch(state: int | None) -> bool | None:
+    return None if state is None else bool(state)

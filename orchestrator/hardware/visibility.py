@@ -1,0 +1,76 @@
+"""Reads CUDA_VISIBLE_DEVICES as CUDA does, since NVML ignores it."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from orchestrator.hardware.discovery import MIG_INSTANCE
+from orchestrator.store.records import Device
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+_INDEX = re.compile(r"\+?[0-9]{1,9}")
+
+
+@dataclass(frozen=True)
+class Visible:
+    gpus: list[Device]
+    flaw: str | None = None  # why CUDA would not take the whole list
+
+
+def is_index(entry: str) -> bool:
+    return bool(_INDEX.fullmatch(entry))
+
+
+def entries() -> list[str] | None:
+    """The list up to the blank or negative entry that ends it on purpose. None if it is not set."""
+    if VARIABLE not in os.environ:
+        return None
+    listed = [entry.strip() for entry in os.environ[VARIABLE].split(",")]
+    ends = (place for place, entry in enumerate(listed) if not entry or entry.startswith("-"))
+    return listed[: next(ends, None)]
+
+
+def setting() -> str:
+    return f"{VARIABLE}={os.environ[VARIABLE]!r}"
+
+
+def visible(gpus: list[Device]) -> Visible:
+    listed = entries()
+    if listed is None:
+        return Visible(gpus)
+    found: list[Device] = []
+    for entry in listed:
+        if is_index(entry) != is_index(listed[0]):
+            return Visible(found, f"it ends at {entry!r}, because it mixes indices with UUIDs")
+        matches = named(entry, gpus)
+        if len(matches) != 1:
+            return Visible(found, f"it ends at {entry!r}, which names {'several' if matches else 'no'} GPUs")
+        if any(gpu in found for gpu in matches[0]):
+            return Visible([], f"CUDA rejects a list that names a GPU twice, as {entry!r} does")
+        found += matches[0]
+    return Visible(found)
+
+
+def named(entry: str, gpus: list[Device]) -> list[list[Device]]:
+    """Each thing that an index or the start of a UUID could mean. A card stands for its MIG instances."""
+    meanings: dict[str, list[Device]] = {}
+    for gpu in gpus:
+        card = gpu.parent or gpu.id
+        if gpu.index == int(entry) if is_index(entry) else _starts(card, entry):
+            meanings.setdefault(card, []).append(gpu)
+        elif gpu.parent and (_starts(gpu.id, entry) or _is_old_mig_name(entry, gpu)):
+            meanings[gpu.id] = [gpu]
+    return list(meanings.values())
+
+
+def _starts(uuid: str, entry: str) -> bool:
+    return len(entry) > len("GPU-") and uuid.lower().startswith(entry.lower())
+
+
+def _is_old_mig_name(entry: str, instance: Device) -> bool:
+    card, _, place = entry.partition("/")
+    return (
+        card.startswith("MIG-")
+        and _starts(instance.parent or "", card.removeprefix("MIG-"))
+        and place == instance.settings.get(MIG_INSTANCE)
+    )
