@@ -5,6 +5,7 @@ import platform
 from pathlib import Path
 
 ROOT = Path("/")
+CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER", "SINGULARITY_CONTAINER")
 
 
 def read(path: str | Path) -> str:
@@ -39,7 +40,4 @@ def is_wsl() -> bool:
 
 def in_container() -> bool:
     marked = exists(".dockerenv") or exists("run/.containerenv")
-    return marked or any(
-        name in os.environ
-        for name in ("container", "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER", "SINGULARITY_CONTAINER")
-    )
+    return marked or any(name in os.environ for name in CONTAINER_VARIABLES)
