@@ -2,14 +2,17 @@
 
 import json
 import math
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from orchestrator.report.document import Document
+from orchestrator.report.text import printable
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Spreadsheets trim spaces and quotes, and in many countries start a new cell at a semicolon.
+_FORMULA_START = re.compile(r"""(^|;)(?=[\s"]*[-=+@])""")
 
 
 def as_json(document: Document) -> str:
@@ -23,7 +26,7 @@ def as_csv(document: Document) -> str:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return _FORMULA_START.sub(r"\1'", printable(value)) if isinstance(value, str) else value
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from orchestrator.report.document import Block, Bullets, Command, Document, Heading, Paragraph, Table
 from orchestrator.report.text import printable
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$@]|^[-+=]|(?<=:)/(?=/)")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$@]|^[-+=]|(?<=:)/(?=/)|(?<=www)\.")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s|$)")
 
 
