@@ -64,6 +64,14 @@ class Environment(Record):
     image_id: str | None = None
 
 
+class Needs(Record):
+    """What a case cannot run without. Versions are the lowest that will do."""
+
+    gpu: bool = False
+    tensorflow: str | None = None
+    capability: str | None = None
+
+
 class Case(Record):
     """A scenario with one variant applied: all that the worker needs to run it."""
 
@@ -77,6 +85,7 @@ class Case(Record):
     settings: dict[str, Any] = {}
     variables: dict[str, str] = {}  # read at import, so they take a launcher of their own
     packages: list[str] = []  # what the user's file needs beyond the environment
+    needs: Needs = Needs()
     changes_math: bool = False
     cause: str | None = None  # the cause of slowness that the variant puts to the test
     against: str = "base"  # the variant to compare it with
@@ -101,7 +110,8 @@ class Method(Record):
 
     matrix: str = ""
     trials: int = 3
-    seed: int = 0
+    seed: int = 0  # of weights and data
+    controls: list[str] | None = None  # with GPUs present, the only cases that also run on the CPU
     window_seconds: float = 1.0
     timeout_seconds: float = 1800
     inspect: bool = True
@@ -118,6 +128,7 @@ class Run(Record):
     id: str
     version: str = ""
     started: float = 0  # seconds since 1970, like every time here
+    order_seed: int = 0  # of the shuffling of rounds
     label: str | None = None
     price_per_hour: float | None = None
     host: Host

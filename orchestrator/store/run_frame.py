@@ -80,9 +80,15 @@ def _described_cells(stored: StoredRun) -> dict[tuple[str, str, str, str], dict[
     run, host = stored.run, stored.run.host
     shared = {
         **host.model_dump(include={"kernel", "cpu_model", "virtualisation", "instance_type", "gpu_count"}),
-        **{"host": host.name, "host_id": host.id, "run": run.id, "label": run.label},
-        **{"path": str(stored.path), "runtime": run.runtime, "price_per_hour": run.price_per_hour},
-        **{"parallel": run.method.parallel, "seed": run.method.seed},
+        "host": host.name,
+        "host_id": host.id,
+        "run": run.id,
+        "label": run.label,
+        "path": str(stored.path),
+        "runtime": run.runtime,
+        "price_per_hour": run.price_per_hour,
+        "parallel": run.method.parallel,
+        "seed": run.method.seed,
     }
     cases = {
         (case.scenario, case.variant): {

@@ -1,0 +1,103 @@
+"""Starts trials, each in a process of its own, for as long as its standard input stays open.
+
+Orders arrive as lines of JSON on standard input, and answers leave on what was standard output.
+When the orchestrator dies, for whatever reason, the input closes and everything here ends.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from typing import Any, NoReturn
+
+from experiments import protocol, supervision, trial
+
+_PR_SET_PDEATHSIG = 1
+_CUDA_NOT_INITIALISED = 3
+
+
+def serve(version: int, backend: str, preload: bool, cores: list[int] | None) -> NoReturn:
+    if version != protocol.VERSION:
+        sys.exit(f"The orchestrator speaks protocol {version}, and this worker {protocol.VERSION}.")
+    orders, answers = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # whatever a library prints stays off the channel
+    if cores:
+        os.sched_setaffinity(0, cores)
+    import_seconds = trial.import_framework(backend) if preload else None
+    fork_obstacle = "the parent has touched CUDA" if _has_touched_cuda() else None
+    try:
+        with open(orders) as incoming, open(answers, "w") as outgoing:
+            for line in incoming:
+                order = json.loads(line)
+                fork = preload and not fork_obstacle
+                answer = _run_trial(order, import_seconds if fork else None, (orders, answers))
+                answer.update(launch="fork" if fork else "fresh", launch_note=fork_obstacle)
+                print(json.dumps(answer), file=outgoing, flush=True)
+    except (supervision.Abandoned, BrokenPipeError):
+        pass
+    os._exit(0)
+
+
+def _has_touched_cuda() -> bool:
+    """A child forked after CUDA's start cannot use the GPU."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _CUDA_NOT_INITIALISED
+
+
+def _run_trial(
+    order: dict[str, Any], import_seconds: float | None, channel: tuple[int, int]
+) -> dict[str, Any]:
+    folder = tempfile.mkdtemp(prefix="t")
+    try:
+        with open(os.path.join(folder, trial.REQUEST_FILE), "w") as file:
+            json.dump(order, file)
+        log_reader, log_writer = os.pipe()
+        sys.stdout.flush()
+        pid = os.fork()
+        if pid == 0:
+            _become_trial(folder, order["variables"], import_seconds, log_writer, (*channel, log_reader))
+        os.close(log_writer)
+        stall = None if import_seconds is None else order["stall_seconds"]
+        failure, log = supervision.watch(pid, log_reader, channel[0], order["timeout_seconds"], stall)
+        return {**(failure or _read_outcome(folder)), "log": log}
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _become_trial(
+    folder: str, variables: dict[str, str], import_seconds: float | None, log: int, unwanted: tuple[int, ...]
+) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        for descriptor in (log, *unwanted):
+            os.close(descriptor)
+        os.environ.update(variables, TMPDIR=folder)
+        tempfile.tempdir = folder
+        if import_seconds is not None:
+            trial.run_and_exit(folder, import_seconds)
+        entry = os.path.join(os.path.dirname(__file__), "launch.py")
+        os.execv(sys.executable, [sys.executable, "-u", entry, "trial", folder])
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
+
+
+def _read_outcome(folder: str) -> dict[str, Any]:
+    try:
+        with open(os.path.join(folder, trial.OUTCOME_FILE)) as file:
+            return json.load(file)
+    except (OSError, ValueError):
+        return {"status": protocol.CRASHED, "message": "The process ended without a result."}

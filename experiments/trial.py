@@ -1,0 +1,83 @@
+"""The life of one trial's process: reads its request from a folder, and leaves its outcome there."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import json
+import math
+import os
+import resource
+import sys
+import time
+import traceback
+from typing import Any, NoReturn
+
+from experiments import protocol
+
+REQUEST_FILE = "request.json"
+OUTCOME_FILE = "outcome.json"
+_MEMORY_ERRORS = ("MemoryError", "ResourceExhaustedError", "OutOfMemoryError")
+_MEMORY_TEXTS = ("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY", "STATUS_ALLOC_FAILED", "out of memory")
+
+
+def import_framework(backend: str) -> float:
+    """Returns the seconds that it took."""
+    start = time.perf_counter()
+    importlib.import_module("experiments.frameworks").preload(backend)
+    return time.perf_counter() - start
+
+
+def run_and_exit(folder: str, import_seconds: float | None) -> NoReturn:
+    """`import_seconds` is the parent's, in a forked trial."""
+    code = 1
+    try:
+        with open(os.path.join(folder, REQUEST_FILE)) as file:
+            order = json.load(file)
+        outcome = _outcome(protocol.Request(**order["request"]), order["imports_framework"], import_seconds)
+        with open(os.path.join(folder, OUTCOME_FILE), "w") as file:
+            json.dump(_finite(outcome), file, default=str)
+        code = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)  # a forked trial must not unwind into the launcher, and teardown can hang
+
+
+def _outcome(request: protocol.Request, imports: bool, import_seconds: float | None) -> dict[str, Any]:
+    try:
+        if imports and import_seconds is None:
+            import_seconds = import_framework(request.backend)
+        result = importlib.import_module("experiments." + request.module).run(request)
+    except protocol.TrialFailure as failure:
+        traceback.print_exc()
+        return {"status": failure.status, "message": str(failure)}
+    except Exception as error:
+        traceback.print_exc()
+        status = protocol.OUT_OF_MEMORY if is_out_of_memory(error) else protocol.ERROR
+        return {"status": status, "message": f"{type(error).__name__}: {str(error).strip()}"}
+    if import_seconds is not None:
+        result.measure("import_seconds", import_seconds, "s")
+    if "peak_host_bytes" not in result.metrics:
+        users = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        result.measure("peak_host_bytes", 1024 * max(resource.getrusage(who).ru_maxrss for who in users), "B")
+    result.metrics = {name: m for name, m in result.metrics.items() if math.isfinite(m["value"])}
+    return {"status": "ok", **dataclasses.asdict(result)}
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    named = any(kind.__name__ in _MEMORY_ERRORS for kind in type(error).__mro__)
+    return named or any(text in str(error) for text in _MEMORY_TEXTS)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN, and knows nothing of NumPy's numbers."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

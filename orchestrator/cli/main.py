@@ -1,0 +1,76 @@
+"""The `orchestrate` command: lists the subcommands and turns every ending into an exit code."""
+
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import (
+    build,
+    clean,
+    compare,
+    diagnose,
+    doctor,
+    explain,
+    listing,
+    lock,
+    matrix,
+    report,
+    validate,
+)
+from orchestrator.errors import Exit, UserError
+
+# Plain help: Rich's would take several times as long to appear.
+app = typer.Typer(
+    rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True
+)
+app.command()(doctor.doctor)
+app.command("list")(listing.listing)
+app.command()(matrix.matrix)
+app.command()(report.report)
+app.command()(explain.explain)
+app.command()(diagnose.diagnose)
+app.command()(validate.validate)
+app.command()(compare.compare)
+app.command()(build.build)
+app.command()(lock.lock)
+app.command()(clean.clean)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("orchestrate"))
+        raise typer.Exit
+
+
+@app.callback()
+def orchestrate(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find out by experiment whether training is slow because of the software or the hardware."""
+
+
+def main() -> None:
+    for request_to_stop in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, request_to_stop, None)
+        if number and signal.getsignal(number) is not signal.SIG_IGN:  # nohup must keep working
+            signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="orchestrate")
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)
+    except (UserError, OSError) as error:
+        from orchestrator.progress import say
+
+        say(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT)
+    except Exception:
+        traceback.print_exc()
+        print("This is a bug in orchestrate. Please report it with the text above.", file=sys.stderr)
+        sys.exit(Exit.BUG)

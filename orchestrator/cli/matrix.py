@@ -1,0 +1,105 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from orchestrator.cli import amounts, durations, percentages
+from orchestrator.cli.output import Output, emit, format_option
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.plan.limits import MAX_SEED
+from orchestrator.plan.options import MatrixOptions
+
+_RUNTIMES = ("auto", "docker", "native")
+
+
+def _text(metavar: str, help: str, *names: str) -> typer.models.OptionInfo:
+    return Option(*names, metavar=metavar, help=help)
+
+
+def matrix(
+    gpus: Annotated[
+        str | None, _text("WHICH", "all (the default), none, indices such as 0,1, or UUIDs.")
+    ] = None,
+    matrix: Annotated[str | None, _text("NAME|FILE", "The plan; `standard` by default.", "--matrix")] = None,
+    like: Annotated[Path | None, _text("RUN", "Repeat this run's plan, locks and runtime.")] = None,
+    env: Annotated[
+        list[str] | None,
+        _text("E", "A name, a Python interpreter, docker:IMAGE or a spec folder. Repeatable."),
+    ] = None,
+    scenario: Annotated[
+        list[str] | None, _text("S", "NAME, NAME:VARIANT, NAME:* or FILE.py. Repeatable.")
+    ] = None,
+    script_args: Annotated[str, _text("ARGS", "Arguments for a training script, in one quoted string.")] = "",
+    runtime: Annotated[str | None, _text("R", "auto (the default), docker or native.")] = None,
+    trials: Annotated[int | None, Option(min=1, metavar="N", help="Trials of each cell.")] = None,
+    precision: Annotated[str | None, _text("PERCENT", "Add rounds until each cell is this precise.")] = None,
+    budget: Annotated[str | None, _text("TIME", "The most time that --precision may add.")] = None,
+    window: Annotated[str | None, _text("TIME", "The length of each timed window.")] = None,
+    soak: Annotated[str | None, _text("TIME", "Hold each load this long, and test for a trend.")] = None,
+    timeout: Annotated[str | None, _text("TIME", "Give up on a trial after this long.")] = None,
+    seed: Annotated[int | None, Option(min=0, max=MAX_SEED, metavar="N", help="Of weights and data.")] = None,
+    fresh: Annotated[bool | None, Option("--fresh", help="Start every trial as a new interpreter.")] = None,
+    parallel: Annotated[bool | None, Option("--parallel/--serial", help="Run the GPUs at once.")] = None,
+    telemetry: Annotated[bool | None, Option(help="Sample the GPU and the host during trials.")] = None,
+    out: Annotated[Path | None, _text("DIR", "The run's folder; a new one in runs/ by default.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Finish an interrupted run.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and its cost; run nothing.")] = False,
+    label: Annotated[str | None, _text("L", "A name for the run in reports.")] = None,
+    price: Annotated[str | None, _text("AMOUNT", "What the whole host costs an hour.")] = None,
+    base_image: Annotated[str | None, _text("I", "The base of images that must be built.")] = None,
+    network: Annotated[str | None, _text("N", "Docker's network while building.")] = None,
+    format: Annotated[str, format_option("table", "json", "csv", "markdown", "html")] = "table",
+    output: Output = None,
+) -> None:
+    """Run scenarios in each environment on each device, and print the table."""
+    if runtime not in (None, *_RUNTIMES):
+        raise unknown_name("runtime", str(runtime), _RUNTIMES)
+    options = MatrixOptions(
+        gpus=gpus,
+        matrix=matrix,
+        like=like,
+        environments=env or [],
+        scenarios=scenario or [],
+        script_arguments=_words(script_args),
+        runtime=runtime,
+        trials=trials,
+        seed=seed,
+        window_seconds=durations.seconds(window, "--window"),
+        timeout_seconds=durations.seconds(timeout, "--timeout"),
+        soak_seconds=durations.seconds(soak, "--soak"),
+        precision=None if precision is None else percentages.fraction(precision, "--precision"),
+        budget_seconds=durations.seconds(budget, "--budget"),
+        fresh=fresh,
+        parallel=parallel,
+        telemetry=telemetry,
+        label=label,
+        price_per_hour=None if price is None else amounts.price(price),
+        base_image=base_image,
+        network=network,
+    )
+    from orchestrator.execute import local
+
+    folder = local.folder_for(out, resume)
+    if dry_run:
+        from orchestrator.plan.estimate import estimate
+        from orchestrator.report import plan
+
+        run = local.plan(options, folder, resume)
+        emit(plan.document(run, estimate(run)), format, output)
+        return
+    local.run_here(options, folder, resume)
+
+    from orchestrator.report.ending import conclude
+
+    document, code = conclude(folder, format)
+    emit(document, format, output)
+    raise typer.Exit(code)
+
+
+def _words(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError as error:
+        raise UserError(f"Cannot split --script-args {arguments!r}: {str(error).lower()}.") from error

@@ -1,0 +1,92 @@
+"""The orchestrator's end of a launcher: the process inside an environment that starts the trials."""
+
+import json
+import queue
+from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.environments.building import Installed
+from orchestrator.store.records import Device, Environment
+
+PROTOCOL = 1
+CRASHED = "crashed"
+TIMED_OUT = "timed out"
+_STARTUP_ALLOWANCE_SECONDS = 600  # an import from a cold network disk can take minutes
+
+
+@dataclass(frozen=True)
+class LaunchSpec:
+    run: str
+    environment: Environment
+    installed: Installed
+    device: Device
+    variables: dict[str, str]
+    preload: bool
+    cores: list[int] | None
+    scratch: Path
+    user_folder: Path | None
+
+    def command(self, experiments: Path) -> list[str]:
+        settings = {
+            "version": PROTOCOL,
+            "backend": self.environment.backend,
+            "preload": self.preload,
+            "cores": self.cores,
+        }
+        return [self.installed.python, "-u", str(experiments / "launch.py"), "serve", json.dumps(settings)]
+
+    def all_variables(self) -> dict[str, str]:
+        return {
+            **self.installed.variables,
+            "CUDA_VISIBLE_DEVICES": self.device.id if self.device.is_gpu else "",
+            "KERAS_BACKEND": self.environment.backend,
+            "TMPDIR": str(self.scratch / "tmp"),
+            **self.variables,
+        }
+
+
+class Launcher(ABC):
+    """A runtime feeds `answers` with lines, then None, and `printed` with the launcher's own log."""
+
+    def __init__(self) -> None:
+        self.answers: queue.Queue[bytes | None] = queue.Queue()
+        self.printed: deque[bytes] = deque(maxlen=200)
+        self.alive = True
+
+    @abstractmethod
+    def send(self, line: bytes) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Ends the launcher and all that it started. Safe to call twice."""
+
+    @abstractmethod
+    def explain_end(self) -> str:
+        """Why the launcher ended by itself. Raises UserError if no further trial could run either."""
+
+    def run(self, order: dict[str, Any]) -> dict[str, Any]:
+        with suppress(OSError):  # if it has ended, `answers` will say so
+            self.send(json.dumps(order).encode() + b"\n")
+        try:
+            line = self.answers.get(timeout=order["timeout_seconds"] + _STARTUP_ALLOWANCE_SECONDS)
+        except queue.Empty:
+            return self._failed(TIMED_OUT, "The launcher stopped answering.")
+        if line is None or not line.endswith(b"\n"):
+            return self._failed(CRASHED, self.explain_end())
+        return json.loads(line)
+
+    def _failed(self, status: str, message: str) -> dict[str, Any]:
+        self.alive = False
+        self.close()
+        log = b"".join(list(self.printed)).decode(errors="replace")
+        last_words = log.strip().rpartition("\n")[2]
+        return {"status": status, "message": f"{message} {last_words}".strip(), "log": log, "launch": "fresh"}
+
+
+def exit_cause(code: int | None) -> str:
+    hint = " (illegal instruction: TensorFlow's wheels need a CPU with AVX)" if code in (-4, 132) else ""
+    return f"The launcher ended{'' if code is None else f' with code {code}'}{hint}."

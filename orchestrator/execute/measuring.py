@@ -1,0 +1,167 @@
+"""Takes one trial of a cell, and makes its record."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from orchestrator import exclusion
+from orchestrator.environments.building import Installed
+from orchestrator.execute.launchers import TIMED_OUT, LaunchSpec
+from orchestrator.execute.pool import LauncherPool
+from orchestrator.hardware import discovery, telemetry
+from orchestrator.progress import say
+from orchestrator.store.records import SKIPPED, Case, Cell, Details, Run, Trial
+
+VANISHED = "GPU vanished"
+_STALL_SECONDS = 30
+_MESSAGE_LENGTH = 600
+_CUDA_CACHE_BYTES = 4 * 2**30
+
+
+class Measurer:
+    def __init__(
+        self,
+        run: Run,
+        installed: Callable[[str, Case], Installed],
+        pool: LauncherPool,
+        scratch: Path,
+        cores: dict[str, list[int]],
+    ) -> None:
+        self._run, self._installed, self._pool, self._scratch, self._cores = (
+            run,
+            installed,
+            pool,
+            scratch,
+            cores,
+        )
+        self._cases = {(case.scenario, case.variant): case for case in run.cases}
+        self._environments = {stack.name: stack for stack in run.environments}
+        self._devices = {device.id: device for device in run.devices}
+        self._unforkable: dict[tuple[str, str], str] = {}  # why, by environment and device
+        self._fails_either_way: set[tuple[str, str, str, str]] = set()
+
+    def measure(self, cell: Cell, number: int, earlier: Sequence[Trial]) -> tuple[Trial, Details, str]:
+        """`earlier` holds the cell's trials so far. Returns the record, its details and its log."""
+        pair = cell.environment, cell.device
+        scripted = self._cases[cell.key[:2]].kind == "script"
+        fork = not (self._run.method.fresh or scripted or pair in self._unforkable)
+        trial, details, log = self._attempt(cell, number, earlier, fork)
+        if trial.status not in ("ok", SKIPPED) and not self._is_present(cell):
+            message = f"The driver no longer lists {cell.device}. {trial.message}"
+            return trial.model_copy(update={"status": VANISHED, "message": message}), details, log
+        if not self._fork_may_be_to_blame(trial):
+            return trial, details, log
+        note = f"a forked trial failed ({trial.status})"
+        trial, details, second_log = self._attempt(cell, number, earlier, fork=False)
+        if trial.status == "ok":
+            self._unforkable[pair] = note
+            say(f"{cell.environment} on {cell.gpu}: {note}, so its trials now start as fresh processes.")
+        else:
+            self._fails_either_way.add(cell.key)
+        log = f"{log}\n[{note}; it was repeated as a fresh process]\n{second_log}"
+        return trial.model_copy(update={"launch_note": note}), details, log
+
+    def _is_present(self, cell: Cell) -> bool:
+        device = self._devices[cell.device]
+        return not device.is_gpu or discovery.is_present(device)
+
+    def _fork_may_be_to_blame(self, trial: Trial) -> bool:
+        if trial.launch != "fork" or trial.status in ("ok", SKIPPED) or trial.key in self._fails_either_way:
+            return False
+        return trial.status == TIMED_OUT or self._devices[trial.device].is_gpu
+
+    def _attempt(
+        self, cell: Cell, number: int, earlier: Sequence[Trial], fork: bool
+    ) -> tuple[Trial, Details, str]:
+        device, case = self._devices[cell.device], self._cases[cell.key[:2]]
+        cache = self._compilation_cache(cell)
+        cold = not cache.exists()
+        cache.mkdir(parents=True, exist_ok=True)
+        sampler = (
+            telemetry.Sampler(device, self._cores.get(device.id)) if self._run.method.telemetry else None
+        )
+        with exclusion.timing(device.id, whole_host=not device.is_gpu):
+            started = time.time()
+            with sampler or nullcontext():
+                answer = self._pool.run(self._spec(cell, case, fork), self._order(cell, case, earlier, cache))
+        log = answer.pop("log")
+        trial = Trial(
+            **cell.model_dump(exclude={"gpu", "skip"}),
+            **{
+                name: answer[name]
+                for name in ("status", "launch", "metrics", "loaded", "window")
+                if name in answer
+            },
+            message=" ".join(answer.get("message", "").split())[:_MESSAGE_LENGTH],
+            launch_note=answer.get("launch_note") or self._unforkable.get((cell.environment, cell.device)),
+            run=self._run.id,
+            round=number,
+            host_id=self._run.host.id,
+            lock_hash=self._environments[cell.environment].lock_hash,
+            started=started,
+            wall_seconds=time.time() - started,
+            cold=cold,
+            cores=self._cores.get(device.id),
+        )
+        details = Details(series=answer.get("series", {}), inspection=answer.get("inspection", {}))
+        if sampler and trial.window:
+            trial, details = _with_telemetry(trial, details, sampler, case)
+        return trial, details, log
+
+    def _compilation_cache(self, cell: Cell) -> Path:
+        """Empty for a scenario's first trial in each environment and device, which is thus a cold start."""
+        name = hashlib.sha256(f"{cell.scenario}\0{cell.environment}\0{cell.device}".encode()).hexdigest()
+        return self._scratch / "compiled" / name[:16]
+
+    def _spec(self, cell: Cell, case: Case, fork: bool) -> LaunchSpec:
+        return LaunchSpec(
+            run=self._run.id,
+            environment=self._environments[cell.environment],
+            installed=self._installed(cell.environment, case),
+            device=self._devices[cell.device],
+            # The user's ~/.keras could change the float type of a built-in scenario.
+            variables=case.variables | ({} if case.file else {"KERAS_HOME": str(self._scratch / "keras")}),
+            preload=fork,
+            cores=self._cores.get(cell.device),
+            scratch=self._scratch,
+            user_folder=Path(case.file).parent if case.file else None,
+        )
+
+    def _order(self, cell: Cell, case: Case, earlier: Sequence[Trial], cache: Path) -> dict[str, Any]:
+        method = self._run.method
+        first_good = next((trial for trial in earlier if trial.status == "ok"), None)
+        window = method.soak_seconds or method.window_seconds
+        if self._devices[cell.device].is_gpu and method.telemetry:
+            window = max(window, telemetry.SHORTEST_WINDOW)
+        sized = first_good.window if first_good and not method.soak_seconds else None
+        return {
+            "request": {
+                **case.model_dump(include={"scenario", "variant", "module", "settings", "file"}),
+                "device": cell.device,
+                "backend": self._environments[cell.environment].backend,
+                "seed": method.seed,
+                "window_seconds": window,
+                "window_steps": sized.steps if sized else None,
+                "inspect": method.inspect and first_good is None,
+            },
+            "imports_framework": case.kind != "script",
+            "variables": {"CUDA_CACHE_PATH": str(cache), "CUDA_CACHE_MAXSIZE": str(_CUDA_CACHE_BYTES)},
+            "timeout_seconds": method.timeout_seconds + (method.soak_seconds or 0),
+            "stall_seconds": _STALL_SECONDS,
+        }
+
+
+def _with_telemetry(
+    trial: Trial, details: Details, sampler: telemetry.Sampler, case: Case
+) -> tuple[Trial, Details]:
+    assert trial.window
+    own_cores = trial.metrics["cpu_cores_used"]["value"] if "cpu_cores_used" in trial.metrics else None
+    own_processes = None if case.kind == "script" else trial.loaded.get("processes", 1)
+    seen = sampler.cut(trial.window.start, trial.window.end, own_processes, own_cores)
+    return (
+        trial.model_copy(update={"readings": seen.readings, "marks": seen.marks}),
+        details.model_copy(update={"telemetry": seen.series}),
+    )

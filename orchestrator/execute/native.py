@@ -1,0 +1,83 @@
+"""Launchers as plain processes of this host."""
+
+import os
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+
+from orchestrator.errors import UserError
+from orchestrator.execute.launchers import Launcher, LaunchSpec, exit_cause
+from orchestrator.paths import EXPERIMENTS
+
+# A container inherits none of these, and each can change a timing without a trace.
+_NOT_INHERITED = (
+    *("PYTHON", "TF_", "XLA_", "KERAS_", "OMP_", "KMP_", "MKL_", "OPENBLAS_NUM", "ONEDNN_", "DNNL_"),
+    *(
+        "NVIDIA_TF32_OVERRIDE",
+        "CUDA_LAUNCH_BLOCKING",
+        "CUDA_CACHE_",
+        "CUDA_MODULE_LOADING",
+        "CUDA_FORCE_PTX_JIT",
+    ),
+)
+_GRACE_SECONDS = 2
+
+
+class NativeLauncher(Launcher):
+    def __init__(self, spec: LaunchSpec) -> None:
+        super().__init__()
+        try:
+            self._process = subprocess.Popen(
+                spec.command(EXPERIMENTS),
+                env=_inherited(spec) | spec.all_variables(),
+                cwd=spec.scratch,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is the orchestrator's to handle
+            )
+        except OSError as error:
+            raise UserError(f"Cannot start {spec.installed.python}: {error.strerror}.") from error
+        threading.Thread(target=self._read_answers, daemon=True).start()
+        self._log_reader = threading.Thread(target=self._read_log, daemon=True)
+        self._log_reader.start()
+
+    def send(self, line: bytes) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(line)
+        self._process.stdin.flush()
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        self._log_reader.join(_GRACE_SECONDS)
+
+    def explain_end(self) -> str:
+        self.close()
+        return exit_cause(self._process.returncode)
+
+    def _read_answers(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as lines:
+            for line in lines:
+                self.answers.put(line)
+        self.answers.put(None)
+
+    def _read_log(self) -> None:
+        assert self._process.stderr
+        with self._process.stderr as log:
+            self.printed.extend(iter(lambda: log.readline(4096), b""))
+
+
+def _inherited(spec: LaunchSpec) -> dict[str, str]:
+    if spec.environment.kind == "interpreter":  # the user's set-up is the thing under test
+        return dict(os.environ)
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    return kept | {"PYTHONNOUSERSITE": "1"}

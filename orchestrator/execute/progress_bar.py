@@ -1,0 +1,75 @@
+"""How far a run has come, and how long is left."""
+
+from collections import Counter
+from collections.abc import Sequence
+from types import TracebackType
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from orchestrator.plan.estimate import trial_seconds
+from orchestrator.progress import console, say
+from orchestrator.report.text import case_name, duration
+from orchestrator.store.records import SKIPPED, Cell, Run, Trial
+
+
+class ProgressBar:
+    """A bar on a terminal, and a line for each trial in a log."""
+
+    def __init__(self, run: Run, done: Sequence[Trial]) -> None:
+        rough = {(case.scenario, case.variant): trial_seconds(case, run.method) for case in run.cases}
+        self._planned_rounds = run.method.trials
+        self._rough = {cell.key: rough[cell.key[:2]] for cell in run.cells if cell.skip is None}
+        self._left = Counter(dict.fromkeys(self._rough, run.method.trials))
+        self._measured: dict[tuple[str, str, str, str], float] = {}
+        self._done = 0
+        for trial in done:
+            self._count(trial)
+        columns = BarColumn(20), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
+        # Redrawn only between trials: an animation would take CPU time from the timed window.
+        self._bar = Progress(
+            *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+        )
+        self._task = self._bar.add_task("")
+
+    def __enter__(self) -> "ProgressBar":
+        if console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if console.is_terminal:
+            self._bar.stop()
+
+    def begin_round(self, number: int, cells: Sequence[Cell]) -> None:
+        if number > self._planned_rounds:
+            self._left.update(cell.key for cell in cells)
+
+    def begin(self, cell: Cell) -> None:
+        text = f"{self._time_left()}; {case_name(cell.scenario, cell.variant)}"
+        self._bar.update(
+            self._task, completed=self._done, total=self._total(), description=text, refresh=True
+        )
+
+    def finish(self, cell: Cell, trial: Trial) -> None:
+        self._count(trial)
+        if trial.status == "ok" and console.is_terminal:
+            return
+        where = f"{case_name(cell.scenario, cell.variant)}, {cell.environment}, {cell.gpu}"
+        outcome = trial.status + (f": {trial.message}" if trial.message else "")
+        say(f"[{self._done}/{self._total()}, {self._time_left()}] {where}: {outcome}")
+
+    def _count(self, trial: Trial) -> None:
+        self._done += 1
+        self._left[trial.key] = 0 if trial.status == SKIPPED else max(0, self._left[trial.key] - 1)
+        self._measured[trial.key] = trial.wall_seconds
+
+    def _total(self) -> int:
+        return self._done + self._left.total()
+
+    def _time_left(self) -> str:
+        guessed = sum(self._rough[key] for key in self._measured)
+        pace = sum(self._measured.values()) / guessed if guessed else 1
+        left = sum(
+            count * self._measured.get(key, self._rough[key] * pace) for key, count in self._left.items()
+        )
+        return f"about {duration(left)} left"

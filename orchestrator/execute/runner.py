@@ -1,0 +1,135 @@
+"""Builds what a run needs, then takes its trials round by round and saves each as it ends."""
+
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from orchestrator import paths
+from orchestrator.environments import building, engine, holds
+from orchestrator.environments.building import BuildOptions, Installed
+from orchestrator.execute import rounds
+from orchestrator.execute.launchers import Launcher, LaunchSpec
+from orchestrator.execute.measuring import VANISHED, Measurer
+from orchestrator.execute.native import NativeLauncher
+from orchestrator.execute.pool import LauncherPool
+from orchestrator.execute.progress_bar import ProgressBar
+from orchestrator.hardware import affinity
+from orchestrator.plan import estimate
+from orchestrator.progress import say
+from orchestrator.store.records import CPU, Cell, Run
+from orchestrator.store.writing import RunWriter
+
+ROUNDS_A_PARENT = 4
+
+Builds = dict[tuple[str, tuple[str, ...]], Installed]  # by environment and the user's extra packages
+
+
+def execute(run: Run, folder: Path, options: BuildOptions) -> None:
+    gpus = [device for device in run.devices if device.is_gpu]
+    cores = affinity.divide_cores(gpus) if run.method.parallel and gpus else {}
+    builds = build(run, options)  # all of them first, so that none overlaps a timed window
+    writer = RunWriter(folder, _with_image_ids(run, builds))
+    with _scratch(run) as scratch, _launchers(run) as pool, ProgressBar(run, writer.trials) as bar:
+        measurer = Measurer(run, lambda name, case: builds[name, tuple(case.packages)], pool, scratch, cores)
+        session = _Rounds(writer, measurer, pool, bar)
+        for number, cells in rounds.pending(writer):
+            session.run(number, cells)
+            if number % ROUNDS_A_PARENT == 0:
+                pool.renew()
+
+
+def build(run: Run, options: BuildOptions) -> Builds:
+    package_sets = sorted({tuple(case.packages) for case in run.cases})
+    return {
+        (stack.name, packages): building.ensure(stack, run.runtime, cuda, options, packages)
+        for stack, cuda in estimate.builds(run)
+        for packages in package_sets
+    }
+
+
+def _with_image_ids(run: Run, builds: Builds) -> Run:
+    images = {name: installed.image_id for (name, _), installed in reversed(builds.items())}
+    for stack in run.environments:
+        if stack.image_id and images.get(stack.name, stack.image_id) != stack.image_id:
+            say(f"warning: the image of {stack.name} was rebuilt from the same lock since the run began.")
+    stacks = [
+        stack.model_copy(update={"image_id": stack.image_id or images.get(stack.name)})
+        for stack in run.environments
+    ]
+    return run.model_copy(update={"environments": stacks})
+
+
+@contextmanager
+def _scratch(run: Run) -> Iterator[Path]:
+    """An interrupted run keeps it, for the sake of its compilation caches."""
+    scratch = paths.cache() / "scratch" / run.id
+    with holds.using(f"scratch-{run.id}"):
+        shutil.rmtree(scratch / "tmp", ignore_errors=True)
+        for name in ("tmp", "keras"):
+            (scratch / name).mkdir(parents=True, exist_ok=True)
+        yield scratch
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _launchers(run: Run) -> Iterator[LauncherPool]:
+    with ExitStack() as cleanup:
+        start: Callable[[LaunchSpec], Launcher] = NativeLauncher
+        if run.runtime == "docker":
+            from orchestrator.execute import containers
+
+            client = engine.connect()
+            containers.remove_containers_of(run.id, client)
+            cleanup.callback(containers.remove_containers_of, run.id, client)
+            start = partial(containers.ContainerLauncher, client=client)
+        pool = LauncherPool(start)
+        cleanup.callback(pool.stop)
+        yield pool
+
+
+class _Rounds:
+    def __init__(self, writer: RunWriter, measurer: Measurer, pool: LauncherPool, bar: ProgressBar) -> None:
+        self._writer, self._measurer, self._pool, self._bar = writer, measurer, pool, bar
+        self._vanished: set[str] = set()
+        self._bar_in_use = threading.Lock()
+
+    def run(self, number: int, cells: Sequence[Cell]) -> None:
+        self._bar.begin_round(number, cells)
+        if not self._writer.stored.run.method.parallel:
+            self._in_turn(number, cells)
+            return
+        by_device: dict[str, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            by_device[cell.device].append(cell)
+        self._in_turn(number, by_device.pop(CPU, []))  # alone, since they use every core
+        with ThreadPoolExecutor(max(1, len(by_device))) as threads:
+            try:
+                for lane in as_completed(
+                    [threads.submit(self._in_turn, number, own) for own in by_device.values()]
+                ):
+                    lane.result()
+            except BaseException:
+                self._pool.stop()
+                raise
+
+    def _in_turn(self, number: int, cells: Sequence[Cell]) -> None:
+        for cell in cells:
+            if cell.device in self._vanished:
+                continue
+            with self._bar_in_use:
+                self._bar.begin(cell)
+            earlier = [trial for trial in self._writer.trials if trial.key == cell.key]
+            trial, details, log = self._measurer.measure(cell, number, earlier)
+            self._writer.save(trial, details, log)
+            with self._bar_in_use:
+                self._bar.finish(cell, trial)
+            if trial.status == VANISHED:
+                self._vanished.add(cell.device)
+                say(
+                    f"{cell.gpu} has vanished. The other devices go on; --resume finishes it once it is back."
+                )

@@ -1,0 +1,121 @@
+"""The scenarios and their variants, from `experiments/catalog`."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.paths import EXPERIMENTS
+from orchestrator.plan import user_files
+from orchestrator.store.records import Case, Device, Environment, Needs
+
+_CATALOG = EXPERIMENTS / "catalog"
+_EVERY_VARIANT = "*"
+
+
+def scenarios() -> list[str]:
+    return sorted(file.stem for file in _CATALOG.glob("[!_]*.toml"))
+
+
+@cache
+def variants_of(scenario: str) -> list[Case]:
+    """Every case of a built-in scenario or of the user's file, `base` first."""
+    if scenario.endswith(".py"):
+        return _of_user_file(Path(scenario).expanduser().absolute())
+    if scenario not in scenarios():
+        raise unknown_name("scenario", scenario, scenarios())
+    entry = _entry(scenario)
+    source = EXPERIMENTS.joinpath(*entry["module"].split(".")).with_suffix(".py").read_bytes()
+    return _cases(scenario, entry, source)
+
+
+def select(selections: Sequence[str], script_arguments: Sequence[str] = ()) -> list[Case]:
+    """The cases named as NAME, NAME:VARIANT or NAME:*, where NAME may be a file."""
+    chosen: dict[tuple[str, str], Case] = {}
+    files: dict[str, str | None] = {}
+    for case in (case for selection in selections for case in _selected(selection.strip())):
+        if files.setdefault(case.scenario, case.file) != case.file:
+            raise UserError(f"Two scenarios are called {case.scenario!r}. Rename the file of one.")
+        chosen[case.scenario, case.variant] = case
+    if script_arguments and not any(case.kind == "script" for case in chosen.values()):
+        raise UserError("--script-args needs a training script: add --scenario train.py.")
+    return [_with_arguments(case, script_arguments) for case in chosen.values()]
+
+
+def selection_of(case: Case) -> str:
+    """What `--scenario` takes to select exactly this case."""
+    return f"{case.file or case.scenario}:{case.variant}"
+
+
+def unmet(needs: Needs, environment: Environment, device: Device) -> str | None:
+    if needs.tensorflow and environment.backend != "tensorflow":
+        return f"needs TensorFlow, and this environment runs Keras on {environment.backend}"
+    if _below(environment.tensorflow, needs.tensorflow):
+        return f"needs TensorFlow {needs.tensorflow} or later"
+    if needs.gpu and not device.is_gpu:
+        return "needs a GPU"
+    if _below(device.capability, needs.capability):
+        return f"needs compute capability {needs.capability}, and this card has {device.capability}"
+    return None
+
+
+def _below(found: str | None, lowest: str | None) -> bool:
+    return bool(found and lowest and Version(found).release < Version(lowest).release)
+
+
+def _selected(selection: str) -> list[Case]:
+    if selection.endswith(".py"):
+        return variants_of(selection)
+    scenario, colon, variant = selection.rpartition(":")
+    if not colon:
+        scenario, variant = selection, "base"
+    cases = {case.variant: case for case in variants_of(scenario)}
+    if variant == _EVERY_VARIANT:
+        return list(cases.values())
+    if variant not in cases:
+        raise unknown_name(f"variant of {scenario}", variant, cases)
+    return [cases[variant]]
+
+
+def _entry(name: str) -> dict[str, Any]:
+    return tomllib.loads((_CATALOG / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def _of_user_file(path: Path) -> list[Case]:
+    file = user_files.read(path)
+    entry = _entry("_generic" if file.gives_model else "_script")
+    return _cases(path.stem, entry | {"file": str(path), "packages": file.packages}, file.source)
+
+
+def _cases(scenario: str, entry: dict[str, Any], source: bytes) -> list[Case]:
+    shared = {name: value for name, value in entry.items() if name != "variants"}
+    cases = []
+    for variant, changes in {"base": {}, **entry.get("variants", {})}.items():
+        merged = {
+            name: shared.get(name, {}) | changes.get(name, {}) for name in ("settings", "variables", "needs")
+        }
+        digest = _hash(source, merged["settings"], merged["variables"])
+        cases.append(
+            Case(**(shared | changes | merged), scenario=scenario, variant=variant, scenario_hash=digest)
+        )
+    return cases
+
+
+def _with_arguments(case: Case, arguments: Sequence[str]) -> Case:
+    if case.kind != "script" or not arguments:
+        return case
+    settings = case.settings | {"arguments": list(arguments)}
+    return case.model_copy(
+        update={"settings": settings, "scenario_hash": _hash(case.scenario_hash.encode(), settings)}
+    )
+
+
+def _hash(source: bytes, *settings: dict[str, Any]) -> str:
+    same_on_any_system = b"\n".join(source.splitlines())
+    return hashlib.sha256(same_on_any_system + json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

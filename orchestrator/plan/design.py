@@ -1,0 +1,139 @@
+"""What is measured and how: a matrix file or an earlier run, with the user's flags laid over it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from orchestrator.environments import catalog as environment_catalog
+from orchestrator.environments import compatibility
+from orchestrator.errors import UserError
+from orchestrator.plan import catalog, limits, matrices
+from orchestrator.plan.options import MatrixOptions
+from orchestrator.report.text import case_name
+from orchestrator.store.records import Case, Device, Environment, Host, Method, Run
+
+DEFAULT_MATRIX = "standard"
+_SUITABLE_COUNT = 2
+
+
+@dataclass(frozen=True)
+class Design:
+    cases: list[Case]
+    environments: list[Environment]
+    method: Method
+    runtime: str
+
+
+def design(options: MatrixOptions, host: Host, devices: Sequence[Device], driver: str | None) -> Design:
+    if options.like and options.matrix:
+        raise UserError("Give --like or --matrix, not both: each is a whole plan.")
+    if options.like:
+        return _like(_model_run(options.like, host), options)
+    name = options.matrix or DEFAULT_MATRIX
+    matrix = matrices.read(matrices.find(name))
+    cases = catalog.select(options.scenarios or matrix.scenarios, options.script_arguments)
+    controls = None
+    if matrix.controls and not options.scenarios:
+        control_cases = catalog.select(matrix.controls)
+        controls = [case_name(case.scenario, case.variant) for case in control_cases]
+        cases += [case for case in control_cases if case not in cases]
+    method = Method(
+        matrix=name,
+        controls=controls,
+        **matrix.model_dump(exclude={"summary", "scenarios", "environments", "controls"}),
+    )
+    environments = environments_named(options.environments or matrix.environments, devices, driver)
+    return Design(cases, environments, with_flags(method, options), options.runtime or "auto")
+
+
+def environments_named(
+    texts: Sequence[str], devices: Sequence[Device], driver: str | None
+) -> list[Environment]:
+    found: dict[str, Environment] = {}
+    for text in texts:
+        if text == matrices.ALL:
+            named = environment_catalog.pinned()
+        elif text == matrices.SUITABLE:
+            named = compatibility.suitable(list(devices), driver, _SUITABLE_COUNT)
+        else:
+            named = [environment_catalog.resolve(text)]
+        for environment in named:
+            twin = found.setdefault(environment.name, environment)
+            if twin.source != environment.source:
+                raise UserError(
+                    f"{twin.source} and {environment.source} are both called {twin.name!r}. Rename one."
+                )
+    return list(found.values())
+
+
+def with_flags(method: Method, options: MatrixOptions) -> Method:
+    given = {name: value for name, value in asdict(options).items() if name in Method.model_fields}
+    del given["matrix"]
+    if options.soak_seconds and options.trials is None:
+        given["trials"] = 1  # each trial takes minutes, and the trend is inside it
+    method = method.model_copy(update={name: value for name, value in given.items() if value is not None})
+    limits.check(method.trials, limits.MAX_TRIALS_A_CELL, "trials a cell")
+    if method.budget_seconds and not method.precision:
+        raise UserError("--budget limits the rounds that --precision adds: give --precision too.")
+    return method
+
+
+def _model_run(path: Path, host: Host) -> Run:
+    """Of a folder of runs, this host's own latest one, where it has one."""
+    from orchestrator.store.sources import read_runs
+
+    runs = [stored.run for stored in read_runs(path)]
+    if not runs:
+        raise UserError(f"--like takes a run or a folder of runs, and {path} is neither.")
+    return max(runs, key=lambda run: (run.host.id == host.id, run.started))
+
+
+def _like(run: Run, options: MatrixOptions) -> Design:
+    method = with_flags(run.method, options)
+    if options.scenarios:
+        cases = catalog.select(options.scenarios, options.script_arguments)
+        method = method.model_copy(update={"controls": None})
+    else:
+        cases = same_cases(
+            run, f"Name the scenarios with --scenario to go on without repeating {options.like}."
+        )
+    if options.environments:
+        environments = environments_named(options.environments, run.devices, run.driver)
+    else:
+        environments = same_environments(run, "Name the environments with --env to go on with others.")
+    return Design(cases, environments, method, options.runtime or run.runtime)
+
+
+def same_cases(run: Run, advice: str) -> list[Case]:
+    """The run's cases as they are today, provided that none has changed."""
+    cases = []
+    for old in run.cases:
+        wanted = old
+        if old.file and not Path(old.file).exists():  # on another host, it is looked for where the user is
+            wanted = old.model_copy(update={"file": Path(old.file).name})
+        arguments = old.settings.get("arguments", ()) if old.kind == "script" else ()
+        [case] = catalog.select([catalog.selection_of(wanted)], arguments)
+        if case.scenario_hash != old.scenario_hash:
+            raise UserError(
+                f"The scenario {case_name(old.scenario, old.variant)} has changed: its hash was "
+                f"{old.scenario_hash} in the run, and is {case.scenario_hash} now. {advice}"
+            )
+        cases.append(case)
+    return cases
+
+
+def same_environments(run: Run, advice: str) -> list[Environment]:
+    """The run's environments as they are today, provided that no lock has changed."""
+    environments = []
+    for old in run.environments:
+        try:
+            environment = environment_catalog.resolve(old.source)
+        except UserError as error:
+            raise UserError(f"{error} {advice}") from error
+        if environment.lock_hash != old.lock_hash:
+            raise UserError(
+                f"The lock of {old.name} has changed: its hash was {old.lock_hash[:16]} in the run "
+                f"(orchestrate {run.version}), and is {environment.lock_hash[:16]} now. {advice}"
+            )
+        environments.append(environment)
+    return environments

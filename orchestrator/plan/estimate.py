@@ -1,0 +1,47 @@
+"""What a plan will cost in downloads, disk and time."""
+
+from dataclasses import dataclass
+
+from orchestrator.environments import building
+from orchestrator.store.records import CPU, Case, Environment, Method, Run
+
+_IMPORT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    trials: int
+    download_bytes: int
+    disk_bytes: int
+    seconds: float
+
+
+def builds(run: Run) -> list[tuple[Environment, bool]]:
+    """Each environment that some cell runs in, and whether it needs its CUDA part."""
+    live = [cell for cell in run.cells if cell.skip is None]
+    used = {cell.environment for cell in live}
+    on_gpu = {cell.environment for cell in live if cell.device != CPU}
+    return [(stack, stack.name in on_gpu) for stack in run.environments if stack.name in used]
+
+
+def trial_seconds(case: Case, method: Method) -> float:
+    return (
+        case.rough_seconds
+        + (method.soak_seconds or method.window_seconds)
+        - 1
+        + method.fresh * _IMPORT_SECONDS
+    )
+
+
+def estimate(run: Run) -> Estimate:
+    seconds = {(case.scenario, case.variant): trial_seconds(case, run.method) for case in run.cases}
+    live = [cell for cell in run.cells if cell.skip is None]
+    launchers = {(cell.environment, cell.device) for cell in live}
+    footprints = [building.footprint(stack, run.runtime, cuda) for stack, cuda in builds(run)]
+    return Estimate(
+        trials=len(live) * run.method.trials,
+        download_bytes=sum(footprint.download_bytes for footprint in footprints),
+        disk_bytes=sum(footprint.disk_bytes for footprint in footprints),
+        seconds=run.method.trials * sum(seconds[cell.key[:2]] for cell in live)
+        + len(launchers) * _IMPORT_SECONDS,
+    )

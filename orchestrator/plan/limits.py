@@ -1,0 +1,31 @@
+"""Sizes past which a plan is refused. Each is far above real use."""
+
+from pathlib import Path
+
+from orchestrator.errors import UserError
+
+MAX_FILE_BYTES = 1_000_000
+MAX_SELECTIONS = 1_000
+MAX_CELLS = 20_000
+MAX_TRIALS_A_CELL = 1_000
+MAX_TRIALS = 200_000
+MAX_SECONDS = 30 * 24 * 3600
+MAX_SEED = 2**31 - 1
+
+
+def read_small_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_FILE_BYTES:
+        raise UserError(f"{path} is past the limit of {MAX_FILE_BYTES // 10**6} MB.")
+    return content
+
+
+def check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise UserError(
+            f"This matrix has {count:,} {what}, and the limit is {limit:,}. Split it into several runs."
+        )

@@ -1,0 +1,87 @@
+"""Reads a matrix file: which cases run in which environments, and how they are measured."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.paths import EXPERIMENTS
+from orchestrator.plan import limits
+from orchestrator.store.records import Method
+
+ALL = "all"
+SUITABLE = "suitable"
+_FOLDER = EXPERIMENTS / "matrices"
+_DEFAULTS = Method()
+
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(min_length=1, max_length=limits.MAX_SELECTIONS),
+]
+Seconds = Annotated[float, Field(gt=0, le=limits.MAX_SECONDS)]
+
+
+class Matrix(BaseModel):
+    model_config = ConfigDict(strict=True, str_strip_whitespace=True)
+
+    summary: str = ""
+    scenarios: Names
+    environments: Names = [ALL]
+    controls: Names | None = None
+    trials: int = Field(_DEFAULTS.trials, ge=1, le=limits.MAX_TRIALS_A_CELL)
+    seed: int = Field(_DEFAULTS.seed, ge=0, le=limits.MAX_SEED)
+    window_seconds: Seconds = _DEFAULTS.window_seconds
+    timeout_seconds: Seconds = _DEFAULTS.timeout_seconds
+    inspect: bool = _DEFAULTS.inspect
+
+
+def names() -> list[str]:
+    return sorted(file.stem for file in _FOLDER.glob("*.toml"))
+
+
+def find(name_or_file: str) -> Path:
+    if name_or_file in names():
+        return _FOLDER / f"{name_or_file}.toml"
+    path = Path(name_or_file).expanduser()
+    if path.is_file() or path.suffix.lower() == ".toml" or "/" in name_or_file:
+        return path
+    raise unknown_name("matrix", name_or_file, names())
+
+
+def read(path: Path) -> Matrix:
+    try:
+        content = tomllib.loads(limits.read_small_file(path).decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
+    for key in content:
+        if key not in Matrix.model_fields:
+            raise UserError(f"{path}: {unknown_name('key', key, Matrix.model_fields)}")
+    try:
+        matrix = Matrix.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(f"{path}: `{first['loc'][0]}`: {first['msg']}.") from error
+    return _with_paths_from(path.absolute().parent, matrix)
+
+
+def _with_paths_from(folder: Path, matrix: Matrix) -> Matrix:
+    """A path in the file is relative to the file, wherever the command is run."""
+
+    def scenario(text: str) -> str:
+        return str(folder / text) if (text.endswith(".py") or ".py:" in text) and text[0] != "~" else text
+
+    def environment(text: str) -> str:
+        return str(folder / text) if "/" in text and not text.startswith(("docker:", "~")) else text
+
+    return matrix.model_copy(
+        update={
+            "scenarios": [scenario(text) for text in matrix.scenarios],
+            "controls": matrix.controls and [scenario(text) for text in matrix.controls],
+            "environments": [environment(text) for text in matrix.environments],
+        }
+    )

@@ -1,0 +1,29 @@
+"""What the user asked `matrix` for. None, or empty, leaves the choice to the matrix file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class MatrixOptions:
+    gpus: str | None = None
+    matrix: str | None = None
+    like: Path | None = None
+    environments: list[str] = field(default_factory=list)
+    scenarios: list[str] = field(default_factory=list)
+    script_arguments: list[str] = field(default_factory=list)
+    runtime: str | None = None
+    trials: int | None = None
+    seed: int | None = None
+    window_seconds: float | None = None
+    timeout_seconds: float | None = None
+    soak_seconds: float | None = None
+    precision: float | None = None
+    budget_seconds: float | None = None
+    fresh: bool | None = None
+    parallel: bool | None = None
+    telemetry: bool | None = None
+    label: str | None = None
+    price_per_hour: float | None = None
+    base_image: str | None = None
+    network: str | None = None

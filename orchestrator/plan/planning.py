@@ -1,0 +1,92 @@
+"""Crosses a design with this host's devices into the cells of a new run."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from orchestrator.environments import compatibility, engine
+from orchestrator.errors import UserError
+from orchestrator.hardware import host as this_host
+from orchestrator.hardware import selection
+from orchestrator.plan import catalog, limits
+from orchestrator.plan.design import Design, design
+from orchestrator.plan.options import MatrixOptions
+from orchestrator.progress import say
+from orchestrator.report.text import case_name
+from orchestrator.store.records import CPU_DEVICE, Cell, Device, Host, Run
+
+
+def new_run(options: MatrixOptions) -> Run:
+    host, driver, gpus = survey(options.gpus or "all")
+    devices = [*gpus, CPU_DEVICE]
+    planned = design(options, host, devices, driver)
+    limits.check(len(planned.cases) * len(planned.environments) * len(devices), limits.MAX_CELLS, "cells")
+    for gpu in gpus:
+        _require_an_environment(planned, gpu, driver)
+    cells = _cells(planned, devices, driver)
+    live = [cell for cell in cells if cell.skip is None]
+    if not live:
+        raise UserError(f"No cell can run: {case_name(cells[0].scenario, cells[0].variant)} {cells[0].skip}.")
+    limits.check(len(live) * planned.method.trials, limits.MAX_TRIALS, "trials")
+    runtime, reason = engine.choose_runtime(planned.runtime, devices, planned.environments)
+    say(f"Runtime: {runtime} ({reason.rstrip('.')}).")
+    return Run(
+        id=secrets.token_hex(6),
+        version=version("orchestrate"),
+        started=time.time(),
+        order_seed=secrets.randbelow(limits.MAX_SEED),
+        label=options.label,
+        price_per_hour=options.price_per_hour,
+        host=host,
+        driver=driver,
+        runtime=runtime,
+        method=planned.method,
+        devices=devices,
+        environments=planned.environments,
+        cases=planned.cases,
+        cells=cells,
+    )
+
+
+def survey(request: str) -> tuple[Host, str | None, list[Device]]:
+    """This host, its driver, and the GPUs that `--gpus` selects."""
+    if obstacle := this_host.unfit():
+        raise UserError(obstacle)
+    found = selection.find(request)
+    for note in found.notes:
+        say(note)
+    return this_host.describe(found.gpu_count), found.driver, found.gpus
+
+
+def _require_an_environment(planned: Design, gpu: Device, driver: str | None) -> None:
+    obstacles = {stack.name: compatibility.obstacle(stack, gpu, driver) for stack in planned.environments}
+    if all(obstacles.values()):
+        reasons = "".join(f"\n  {name}: {obstacle}" for name, obstacle in obstacles.items())
+        raise UserError(
+            f"No chosen environment can use {gpu.name} ({gpu.id}) with driver {driver}.{reasons}\n"
+            f"{compatibility.driver_advice(gpu, driver)}"
+        )
+
+
+def _cells(planned: Design, devices: Sequence[Device], driver: str | None) -> list[Cell]:
+    controls = planned.method.controls if any(device.is_gpu for device in devices) else None
+    obstacles = {
+        (stack.name, device.id): compatibility.obstacle(stack, device, driver)
+        for stack in planned.environments
+        for device in devices
+    }
+    return [
+        Cell(
+            scenario=case.scenario,
+            variant=case.variant,
+            environment=stack.name,
+            gpu=device.name,
+            device=device.id,
+            skip=obstacles[stack.name, device.id] or catalog.unmet(case.needs, stack, device),
+        )
+        for case in planned.cases
+        for stack in planned.environments
+        for device in devices
+        if device.is_gpu or controls is None or case_name(case.scenario, case.variant) in controls
+    ]

@@ -1,0 +1,156 @@
+"""A run that is stopped, for whatever reason, says why, still opens, and resumes."""
+
+import json
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+import orchestrator
+from tests.support.nvml import StandIn, uuid
+from tests.support.nvml_cards import T4
+from tests.support.scripted_runs import until
+
+pytestmark = pytest.mark.tensorflow
+
+
+def assert_complete(scripted, count):
+    records = [json.loads(line) for line in scripted.lines()]
+    assert len({(r["variant"], r["device"], r["round"]) for r in records}) == len(records) == count
+    assert {record["status"] for record in records} == {"ok"}
+    stored = scripted.stored()
+    assert all(stored.log_path(trial).exists() for trial in stored.trials)
+
+
+def containers_of(client, run):
+    return [found for found in client.api.containers(all=True) if run.id in found["Labels"].values()]
+
+
+@pytest.mark.parametrize("kills", [6, pytest.param(50, marks=pytest.mark.exhaustive)])
+def test_sigkill_at_random_moments_loses_and_doubles_nothing(scripted, runtime, kills, request):
+    chance = random.Random(kills)
+    plan = [*scripted.plan("base", "twin", "at-import", runtime=runtime, trials=1000), "--resume"]
+    started = time.monotonic()
+    process = scripted.start(*plan)
+    scripted.wait_for_trials(process, 1)
+    to_first_trial = min(time.monotonic() - started, 4)
+    finished = []
+    for kill in range(kills):
+        if kill % 2:  # half of the kills land among the trials, the rest anywhere from the start on
+            scripted.wait_for_trials(process, len(finished) + 1)
+        time.sleep(chance.uniform(0, 0.3 if kill % 2 else to_first_trial))
+        assert process.poll() is None, process.communicate()[1]
+        process.kill()
+        process.wait()
+        until(lambda: not scripted.workers(), seconds=60)
+        assert scripted.lines()[: len(finished)] == finished
+        finished = scripted.lines()
+        process = scripted.start(*plan) if kill < kills - 1 else None
+
+    # Only the rounds begun so far are left to finish.
+    stored = scripted.stored()
+    rounds = stored.trials[-1].round + 1
+    description = json.loads((scripted.out / "run.json").read_text())
+    description["method"]["trials"] = rounds
+    (scripted.out / "run.json").write_text(json.dumps(description))
+    assert scripted.run("--resume").returncode == 0
+    assert scripted.lines()[: len(finished)] == finished
+    assert_complete(scripted, 3 * rounds)
+    assert scripted.workers() == []
+    if runtime == "docker":
+        assert containers_of(request.getfixturevalue("docker_client"), stored.run) == []
+
+
+def test_sigkill_ends_a_hanging_trial_and_its_children(scripted, runtime):
+    process = scripted.start(*scripted.plan("hang", runtime=runtime))
+    until(lambda: (scripted.out / "run.json").exists() and len(scripted.workers()) == 3)
+    process.kill()
+    until(lambda: not scripted.workers(), seconds=60)
+    assert scripted.lines() == []
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_request_to_stop_exits_130_and_says_how_to_go_on(scripted, runtime, stop):
+    process = scripted.start(*scripted.plan("slow", runtime=runtime, trials=4))
+    scripted.wait_for_trials(process, 1)
+    process.send_signal(stop)
+    done = scripted.finish(process)
+
+    assert done.returncode == 130
+    assert f"orchestrate matrix --resume --out {scripted.out}" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert scripted.workers() == []
+    assert set(orchestrator.load(scripted.out)["status"]) == {"ok"}
+
+
+def test_a_half_written_record_is_left_out_and_repeated(scripted):
+    scripted.run(*scripted.plan("base", trials=3))
+    file = scripted.out / "trials.jsonl"
+    file.write_bytes(file.read_bytes()[:-40])
+    assert len(orchestrator.load(scripted.out)) == 2
+
+    done = scripted.run("--resume")
+
+    assert "half-written line 3" in done.stderr
+    assert_complete(scripted, 3)
+
+
+def test_a_full_disk_stops_the_run_and_loses_nothing(scripted, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", disk], capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small disk needs root")
+    try:
+        scripted.out = disk / "run"
+        done = scripted.run(*scripted.plan("base", trials=12))
+        assert done.returncode == 2
+        assert "No space left on device" in done.stderr
+        assert 0 < len(orchestrator.load(scripted.out)) < 12
+
+        subprocess.run(["mount", "-o", "remount,size=8m", disk], check=True)
+        assert scripted.run("--resume").returncode == 0
+        assert_complete(scripted, 12)
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_vanished_gpu_is_named_and_the_other_devices_finish(scripted, interpreter, tmp_path):
+    nvml = StandIn(tmp_path, [T4])
+    plan = scripted.plan("slow", "raise", env=interpreter, gpus="all", trials=3)
+    process = scripted.start(*plan, env=nvml.variables)
+    scripted.wait_for_trials(process, 1)
+    nvml.vanish(0)
+    done = scripted.finish(process)
+
+    assert done.returncode == 4
+    assert "has vanished" in done.stderr
+    trials = orchestrator.load(scripted.out)
+    assert list(trials[trials["device"] == uuid(0)]["status"])[-1] == "GPU vanished"
+    assert (trials["device"] == "cpu").sum() == 6
+
+
+def test_two_runs_cannot_share_a_folder(scripted):
+    first = scripted.start(*scripted.plan("slow", trials=1000))
+    scripted.wait_for_trials(first, 1)
+
+    second = scripted.run("--resume")
+
+    assert second.returncode == 2
+    assert "Another run is writing" in second.stderr
+
+
+def test_two_runs_never_time_on_one_device_at_once(scripted, tmp_path):
+    first = scripted.start(*scripted.plan("slow", trials=1000))
+    scripted.wait_for_trials(first, 1)
+    second = scripted.run(*scripted.plan("slow", trials=3), out=tmp_path / "other")
+    first.terminate()
+
+    assert second.returncode == 0
+    assert "Waiting for" in second.stderr + scripted.finish(first).stderr
+    for ours in scripted.stored(tmp_path / "other").trials:
+        for theirs in scripted.stored().trials:
+            assert ours.window.end < theirs.window.start or theirs.window.end < ours.window.start

@@ -1,0 +1,113 @@
+"""Matrix files and Python files, as people save them."""
+
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from orchestrator.cli import durations, percentages
+from orchestrator.errors import UserError
+from orchestrator.plan import catalog, limits, matrices, user_files
+
+CLEAN = 'scenarios = ["cnn-cifar"]\ntrials = 4\n'
+MODEL = (
+    '# /// script\n# dependencies = ["einops>=0.6"]\n# ///\ndef build_model(): ...\ndef load_data(): ...\n'
+)
+reusing_the_folder = settings(suppress_health_check=list(HealthCheck), deadline=None, max_examples=150)
+
+
+def read(tmp_path, content):
+    file = tmp_path / "mine.toml"
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return matrices.read(file)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace('["cnn-cifar"]', "' cnn-cifar '"),
+        f"\n# mine\n{CLEAN}",
+    ],
+)
+def test_a_matrix_file_reads_the_same_however_it_was_saved(tmp_path, saved):
+    assert read(tmp_path, saved) == matrices.Matrix(scenarios=["cnn-cifar"], trials=4)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "enviroments = 'all'", "Did you mean 'environments'"),
+        (CLEAN.replace("4", "0"), "`trials`"),
+        (CLEAN.replace("4", "true"), "`trials`"),
+        (CLEAN + "window_seconds = nan", "`window_seconds`"),
+        ("scenarios = [cnn]", "line 1"),
+        ("", "`scenarios`: Field required"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+        pytest.param(b"#" * (limits.MAX_FILE_BYTES + 1), "past the limit", id="huge"),
+    ],
+)
+def test_a_bad_matrix_file_is_refused_with_the_cause(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, content)
+
+
+def test_paths_in_a_matrix_file_are_relative_to_it(tmp_path):
+    matrix = read(
+        tmp_path, 'scenarios = ["net.py:xla", "cnn-cifar"]\nenvironments = ["./spec", "docker:a/b"]'
+    )
+
+    assert matrix.scenarios == [f"{tmp_path}/net.py:xla", "cnn-cifar"]
+    assert matrix.environments == [f"{tmp_path}/spec", "docker:a/b"]
+
+
+values = st.recursive(
+    st.integers() | st.floats() | st.booleans() | st.text(max_size=8), st.lists, max_leaves=4
+)
+tables = st.dictionaries(st.sampled_from(list(matrices.Matrix.model_fields)), values).map(
+    lambda table: "".join(
+        f"{key} = {json.dumps(value)}\n" for key, value in {"scenarios": "x", **table}.items()
+    )
+)
+
+
+@reusing_the_folder
+@given(st.binary() | tables)
+def test_any_matrix_file_is_read_within_its_limits_or_refused(tmp_path, content):
+    try:
+        matrix = read(tmp_path, content)
+    except UserError as error:
+        assert "mine.toml" in str(error)
+    else:
+        assert (
+            matrix.scenarios and 1 <= matrix.trials <= limits.MAX_TRIALS_A_CELL and matrix.window_seconds > 0
+        )
+
+
+@pytest.mark.parametrize("saved", [MODEL, "\ufeff" + MODEL, MODEL.replace("\n", "\r\n")])
+def test_a_model_file_reads_the_same_however_it_was_saved(tmp_path, saved):
+    (tmp_path / "net.py").write_bytes(saved.encode())
+    assert user_files.read(tmp_path / "net.py") == user_files.UserFile(MODEL.encode(), True, ["einops>=0.6"])
+
+
+def test_a_model_file_gets_the_generic_variants_and_a_script_does_not(tmp_path):
+    (tmp_path / "net.py").write_text(MODEL)
+    (tmp_path / "train.py").write_text(MODEL + "build_model().fit(*load_data())\n")
+
+    assert {"base", "xla"} < {case.variant for case in catalog.select([f"{tmp_path}/net.py"])}
+    [script] = catalog.select([f"{tmp_path}/train.py"], ["--epochs", "2"])
+    assert (script.kind, script.settings["arguments"]) == ("script", ["--epochs", "2"])
+    assert script.scenario_hash != catalog.select([f"{tmp_path}/train.py"])[0].scenario_hash
+
+
+def test_a_syntax_error_is_reported_with_its_line(tmp_path):
+    (tmp_path / "net.py").write_text("import os\n\ndef build_model(:\n")
+    with pytest.raises(UserError, match=r"net\.py, line 3"):
+        user_files.read(tmp_path / "net.py")
+
+
+def test_times_and_percentages_as_typed():
+    assert [durations.seconds(text, "--soak") for text in ("90s", "5 min", "1.5H")] == [90, 300, 5400]
+    assert [percentages.fraction(text, "--x") for text in ("5%", "0.05", "2,5 %")] == [0.05, 0.05, 0.025]
