@@ -1,0 +1,49 @@
+"""`orchestrate build`."""
+
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.output import Output, emit, format_option
+
+
+def build(
+    environments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[ENV]...",
+            help="Pinned names or spec folders. Default: every pinned one.",
+            show_default=False,
+        ),
+    ] = None,
+    runtime: Annotated[str, typer.Option(help="One of: auto, docker, native.")] = "auto",
+    base_image: Annotated[
+        str | None, typer.Option(help="Build images on this, not on the pinned Debian.")
+    ] = None,
+    network: Annotated[
+        str | None, typer.Option(help="Docker's network for the build. Default: none.")
+    ] = None,
+    cuda: Annotated[
+        bool | None,
+        typer.Option("--cuda/--no-cuda", help="Install the CUDA libraries. Default: if this host has a GPU."),
+    ] = None,
+    format: Annotated[str, format_option("table", "json")] = "table",
+    output: Output = None,
+) -> None:
+    """Install environments ahead of a run, and prove that they load."""
+    from orchestrator.environments import building, catalog, engine
+    from orchestrator.hardware import selection
+    from orchestrator.progress import say
+    from orchestrator.report.builds import Built, built_document
+
+    chosen = [catalog.resolve(text) for text in dict.fromkeys(environments or [])] or catalog.pinned()
+    gpus = selection.find("all").gpus if cuda is not False else []
+    cuda = bool(gpus) if cuda is None else cuda
+    options = building.BuildOptions(base_image, network)
+    taken, reason = engine.choose_runtime(runtime, gpus, chosen, options)
+    say(f"Runtime: {taken} ({reason}).")
+    built = []
+    for environment in chosen:
+        installed = building.ensure(environment, taken, cuda, options)
+        built.append(Built(environment.name, environment.lock_hash, installed.python, installed.image_id))
+    emit(built_document(built, taken, cuda), format, output)

@@ -1,0 +1,139 @@
+"""Makes an environment ready to run, building only what is missing.
+
+Whatever `ensure` returns is safe from `orchestrate clean` until this process ends.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from orchestrator.environments import (
+    catalog,
+    disk,
+    engine,
+    foreign,
+    images,
+    installer,
+    overlays,
+    prefixes,
+    shelf,
+)
+from orchestrator.environments.images import Images
+from orchestrator.environments.locks import Lock
+from orchestrator.environments.options import BuildOptions
+from orchestrator.environments.prefixes import Prefixes
+from orchestrator.errors import UserError
+from orchestrator.hardware import host
+from orchestrator.progress import say
+from orchestrator.report.text import size
+from orchestrator.store.records import Environment, Runtime
+
+__all__ = ["BuildOptions", "Footprint", "Installed", "ensure", "footprint"]
+
+
+@dataclass(frozen=True)
+class Installed:
+    python: str
+    variables: dict[str, str]  # to set for a trial, as they are
+    image_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Footprint:
+    download_bytes: int = 0
+    disk_bytes: int = 0
+
+
+def ensure(
+    environment: Environment,
+    runtime: Runtime,
+    cuda: bool,
+    options: BuildOptions | None = None,
+    packages: Sequence[str] = (),
+) -> Installed:
+    if reason := host.unfit():
+        raise UserError(reason)
+    options = options or BuildOptions()
+    if environment.kind == "interpreter":
+        variables = {"PATH": prefixes.search_path("PATH", Path(environment.source).parent)}
+        installed = Installed(environment.source, variables | foreign.inherited_variables())
+    elif environment.kind == "image":
+        reference = environment.image_id or environment.source.removeprefix(foreign.IMAGE_PREFIX)
+        installed = _in_image(reference, foreign.describe_image(reference).executable)
+    else:
+        installed = _ensure_locked(environment, runtime, cuda, options)
+    return _with_packages(environment, installed, packages, options) if packages else installed
+
+
+def footprint(
+    environment: Environment, runtime: Runtime, cuda: bool, options: BuildOptions | None = None
+) -> Footprint:
+    """What building would still take, at most: files that were downloaded before are not fetched again."""
+    if foreign.is_foreign(environment):
+        return Footprint()
+    lock = catalog.lock_of(environment)
+    store = Images(options or BuildOptions()) if runtime == "docker" else Prefixes()
+    if store.is_built(_build_name(environment, lock, cuda, store)):
+        return Footprint()
+    return Footprint(lock.chosen(cuda).download_bytes, store.copies * disk.installed_bytes(lock, cuda))
+
+
+def _build_name(environment: Environment, lock: Lock, cuda: bool, store: Images | Prefixes) -> str:
+    """A build with the CUDA part serves a CPU run too."""
+    inputs = [installer.RECIPE, *store.inputs()]
+    parts = ["cuda"] if cuda and lock.cuda.packages else ["cpu", "cuda"]
+    names = [shelf.name(environment.name, part, lock.chosen(part == "cuda").hash, *inputs) for part in parts]
+    return next(filter(store.is_built, names), names[0])
+
+
+def _ensure_locked(
+    environment: Environment, runtime: Runtime, cuda: bool, options: BuildOptions
+) -> Installed:
+    lock = catalog.lock_of(environment)
+    store = Images(options) if runtime == "docker" else Prefixes()
+    if isinstance(store, Images) and not store.is_built(_build_name(environment, lock, cuda, store)):
+        store.pull_base()  # before the build is named, since the base's id is part of the name
+    build = _build_name(environment, lock, cuda, store)
+    cuda = shelf.part(build) == "cuda"
+
+    def make(folder: Path) -> None:
+        download = size(lock.chosen(cuda).download_bytes)
+        say(f"Building {environment.name} {'with' if cuda else 'without'} CUDA ({runtime}, {download})")
+        store.make(environment.name, lock, cuda, folder)
+
+    shelf.make_once(build, store.is_built, make)
+    if runtime == "docker":
+        return _in_image(f"{images.REPOSITORY}:{build}", str(images.HOME / "bin/python"))
+    return Installed(str(shelf.folder(build) / "bin/python"), prefixes.variables(shelf.folder(build)))
+
+
+def _in_image(reference: str, python: str) -> Installed:
+    image = engine.find_image(engine.connect(), reference)
+    if image is None:
+        raise UserError(f"The image {reference} has been removed from Docker.")
+    return Installed(python, images.variables(image), image.id)
+
+
+def _with_packages(
+    environment: Environment, base: Installed, packages: Sequence[str], options: BuildOptions
+) -> Installed:
+    present = _pip_packages(base)
+    wanted = overlays.missing(packages, present)
+    if not wanted:
+        return base
+    build = shelf.name(environment.name, "overlay", environment.lock_hash, base.image_id, *wanted)
+    if base.image_id:
+        overlays.ensure_image(
+            build, wanted, present, Images(options), base.image_id, environment.python or ""
+        )
+        return _in_image(f"{images.REPOSITORY}:{build}", base.python)
+    overlays.ensure_folder(build, wanted, present, base.python)
+    path = os.pathsep.join(filter(None, [str(shelf.folder(build)), base.variables.get("PYTHONPATH")]))
+    return replace(base, variables={**base.variables, "PYTHONPATH": path})
+
+
+def _pip_packages(installed: Installed) -> dict[str, str]:
+    if installed.image_id:
+        return foreign.describe_image(installed.image_id).packages
+    return foreign.describe_interpreter(installed.python, installed.variables).packages

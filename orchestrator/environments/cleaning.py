@@ -1,0 +1,114 @@
+"""Finds and frees what builds have left: prefixes, images and downloads. Nothing else is ever touched."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.environments import engine, holds, images, shelf, tools
+from orchestrator.errors import unknown_name
+
+if TYPE_CHECKING:
+    from docker import DockerClient
+
+IN_USE, FREED, UNUSED = "in use", "freed", "unused"
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    kind: str
+    bytes: int
+    remove: Callable[[], None]
+
+
+def find(client: DockerClient | None, environments: Sequence[str]) -> list[Item]:
+    """Everything, or the builds of the named environments. A file shared by several counts for the first."""
+    seen: set[tuple[int, int]] = set()
+    builds = [*_folders(seen), *(_images(client) if client else [])]
+    if environments:
+        return _of_environments(builds, environments)
+    if tools.downloads().is_dir():
+        remove = partial(shutil.rmtree, tools.downloads())
+        builds.append(Item(tools.DOWNLOADS, "downloads", _size(tools.downloads(), seen), remove))
+    return builds
+
+
+def settle(item: Item, delete: bool) -> str:
+    """Frees the item if asked to and nothing uses it, and says what became of it."""
+    with holds.if_unused(item.name) as unused:
+        if not unused:
+            return IN_USE
+        if not delete:
+            return UNUSED
+        try:
+            item.remove()
+        except _HeldByEngine:
+            return IN_USE
+        return FREED
+
+
+class _HeldByEngine(Exception):
+    """A container, or an image that someone built on ours, still needs it."""
+
+
+def _of_environments(builds: list[Item], environments: Sequence[str]) -> list[Item]:
+    owners = [item.name.rsplit("-", 2)[0] for item in builds]
+    wanted = [shelf.slug(Path(os.path.abspath(text)).name) for text in environments]
+    for text, name in zip(environments, wanted, strict=True):
+        if name not in owners:
+            raise unknown_name("built environment", text, sorted(set(owners)))
+    return [item for item, owner in zip(builds, owners, strict=True) if owner in wanted]
+
+
+def _folders(seen: set[tuple[int, int]]) -> Iterator[Item]:
+    for folder in sorted(shelf.root().glob("*")):
+        if shelf.NAME.fullmatch(folder.name) and folder.is_dir() and not folder.is_symlink():
+            kind = "prefix" if shelf.is_finished(folder.name) else "unfinished"
+            yield Item(folder.name, kind, _size(folder, seen), partial(shelf.remove, folder.name))
+
+
+def _size(folder: Path, seen: set[tuple[int, int]]) -> int:
+    total = 0
+    for parent, _, files in os.walk(folder):
+        for file in files:
+            try:
+                status = os.lstat(os.path.join(parent, file))
+            except FileNotFoundError:  # a build is at work here
+                continue
+            if (status.st_dev, status.st_ino) not in seen:
+                seen.add((status.st_dev, status.st_ino))
+                total += status.st_size
+    return total
+
+
+def _images(client: DockerClient) -> Iterator[Item]:
+    """The label alone would not do: an image that the user builds on one of ours inherits it."""
+    with engine.errors("list its images"):
+        listed = client.api.images(filters={"label": engine.LABEL})
+    for image in sorted(listed, key=lambda image: -image["Created"]):  # overlays before their bases
+        tags = [tag for tag in image.get("RepoTags") or [] if tag != "<none>:<none>"]
+        for tag in tags:
+            repository, _, build = tag.removeprefix("localhost/").rpartition(":")  # as Podman spells it
+            if repository == images.REPOSITORY and shelf.NAME.fullmatch(build):
+                yield Item(build, "image", image["Size"], partial(_remove_image, client, tag))
+        build = image["Labels"].get(images.UNFINISHED, "")
+        if not tags and shelf.NAME.fullmatch(build):
+            yield Item(build, "unfinished", image["Size"], partial(_remove_image, client, image["Id"]))
+
+
+def _remove_image(client: DockerClient, reference: str) -> None:
+    from docker.errors import APIError
+
+    with engine.errors(f"remove {reference}"):
+        try:
+            client.api.remove_image(reference)
+        except APIError as error:
+            if error.status_code == 409:
+                raise _HeldByEngine from error
+            raise

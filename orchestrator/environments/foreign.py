@@ -1,0 +1,147 @@
+"""Environments that the user made: an interpreter or an image. They are described, never changed."""
+
+import json
+import os
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from orchestrator import paths
+from orchestrator.environments import engine, specs, stack
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.store.records import Environment
+
+IMAGE_PREFIX = "docker:"
+_MARK = "orchestrate:"
+_PATIENCE_SECONDS = 60
+_NAMELESS_FOLDERS = (".venv", "venv", "env", ".env")
+
+
+@dataclass(frozen=True)
+class Description:
+    python: str
+    executable: str
+    packages: dict[str, str]
+    conda: dict[str, str]
+    modules: list[str]
+
+
+def is_foreign(environment: Environment) -> bool:
+    return environment.kind in ("interpreter", "image")
+
+
+def interpreter(python: Path) -> Environment:
+    home = python.parent.parent if python.parent.name == "bin" else python
+    name = f"{home.parent.name}-{home.name.lstrip('.')}" if home.name in _NAMELESS_FOLDERS else home.name
+    found = describe_interpreter(str(python), inherited_variables())
+    return _environment(name or python.name, "interpreter", str(python), found, None)
+
+
+def image(reference: str) -> Environment:
+    found = engine.find_image(engine.connect(), reference) if reference else None
+    if found is None:
+        raise UserError(f"Docker has no image {reference!r}. Pull or build it first.")
+    source = IMAGE_PREFIX + reference
+    return _environment(reference.rpartition("/")[2], "image", source, describe_image(found.id), found.id)
+
+
+def inherited_variables() -> dict[str, str]:
+    """The user's PYTHONPATH, made absolute because a trial starts in another folder."""
+    folders = [os.path.abspath(part) for part in os.environ.get("PYTHONPATH", "").split(os.pathsep) if part]
+    return {"PYTHONPATH": os.pathsep.join(folders)} if folders else {}
+
+
+def describe_interpreter(python: str, variables: dict[str, str]) -> Description:
+    try:
+        finished = subprocess.run(
+            [python, "-c", _program()],
+            env={**os.environ, **variables},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PATIENCE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = getattr(error, "strerror", f"no answer in {_PATIENCE_SECONDS} s")
+        raise UserError(f"{python} does not run as a Python interpreter: {cause}.") from error
+    return _parse(finished.stdout + finished.stderr, f"{python} does not run as Python 3.7 or later.")
+
+
+def describe_image(image_id: str) -> Description:
+    client = engine.connect()
+    command = ["-c", 'exec "$(command -v python || echo python3)" -c "$0"', _program()]
+    with engine.errors("look inside the image"):
+        container = client.containers.create(
+            image_id,
+            command,
+            entrypoint="/bin/sh",
+            user=f"{os.getuid()}:{os.getgid()}",
+            network_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            labels={engine.LABEL: "description"},
+            log_config={"type": "json-file"},
+        )
+        try:
+            container.start()
+            container.wait(timeout=_PATIENCE_SECONDS)
+            output = container.logs()
+        finally:
+            container.remove(force=True, v=True)
+    return _parse(output, "The image has no Python on its PATH that your user can run.")
+
+
+def _program() -> str:
+    return (paths.IMAGES / "describe.py").read_text(encoding="utf-8")
+
+
+def _parse(output: bytes, complaint: str) -> Description:
+    lines = output.decode(errors="replace").splitlines()
+    for line in lines:
+        if line.startswith(_MARK + "{"):
+            return Description(**json.loads(line.removeprefix(_MARK)))
+    raise UserError("\n".join([complaint, *(line[:200] for line in lines[-1:])]))
+
+
+def _environment(
+    name: str, kind: Literal["interpreter", "image"], source: str, found: Description, image_id: str | None
+) -> Environment:
+    if stack.numbers(found.python) < (3, 7):
+        raise UserError(f"{source} has Python {found.python}; trials need 3.7 or later.")
+    backend = _backend(source, found)
+    versions = {**found.conda, **found.packages}
+    contents = image_id or specs.digest(found.python, *sorted(versions.items()))
+    return Environment(
+        name=name if backend == "tensorflow" else f"{name}-{backend}",
+        kind=kind,
+        source=source,
+        lock_hash=specs.digest(contents, backend)[:16],
+        backend=backend,
+        python=found.python,
+        image_id=image_id,
+        **stack.of(versions, backend),
+    )
+
+
+def _backend(source: str, found: Description) -> stack.Backend:
+    keras_3 = stack.numbers(stack.of(found.packages, "tensorflow")["keras"]) >= (3,)
+    usable = [one for one in stack.BACKENDS if one in found.modules and (keras_3 or one == "tensorflow")]
+    if not usable:
+        raise UserError(
+            f"{source} has neither TensorFlow nor Keras 3 with JAX or PyTorch. Install one there."
+        )
+    asked = os.environ.get("KERAS_BACKEND") if keras_3 else None  # Keras 2 takes no notice of it
+    if asked and asked not in stack.BACKENDS:
+        raise unknown_name("KERAS_BACKEND", asked, stack.BACKENDS)
+    if asked and asked not in usable:
+        raise UserError(f"KERAS_BACKEND is {asked}, which {source} lacks. Unset it, or use {usable[0]}.")
+    return next((one for one in usable if one == (asked or _configured_backend())), usable[0])
+
+
+def _configured_backend() -> str | None:
+    settings = Path(os.environ.get("KERAS_HOME") or Path.home() / ".keras", "keras.json")
+    with suppress(OSError, ValueError, AttributeError):  # Keras passes over a damaged file too
+        return json.loads(settings.read_bytes()).get("backend")
+    return None

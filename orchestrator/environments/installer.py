@@ -1,0 +1,78 @@
+"""Installs a lock into a folder. Both runtimes use it: an image is a copy of such a folder."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from orchestrator import paths
+from orchestrator.environments import cuda_folder, locks, stack, tools
+from orchestrator.environments.locks import Package, Part
+from orchestrator.progress import say
+
+# Raise it when the same lock would now give another installation, so that old builds are not reused.
+RECIPE = 1
+
+
+def install(part: Part, glibc: str, prefix: Path, home: Path) -> None:
+    """`home` is where the folder will be when it runs."""
+    say("  downloading and installing")
+    conda = [package.model_dump() for package in part.conda]
+    tools.conda("install the conda packages", packages=conda, prefix=prefix, home=home)
+    _install_pip([package for package in part.pip if package.build != locks.SOURCE], glibc, prefix)
+    _install_pip([package for package in part.pip if package.build == locks.SOURCE], glibc, prefix)
+
+    library = Path("lib", "python{}.{}".format(*stack.numbers(part.versions["python"])))
+    _write_proof(part, prefix, cuda_folder.gather(prefix, prefix / library / "site-packages"))
+    shutil.rmtree(prefix / "conda-meta")  # its records hold the mirror's URL, password and all
+    if home != prefix:
+        _rehome_scripts(prefix, home)
+    say("  compiling bytecode")
+    _compile(prefix, library, home)
+
+
+def _install_pip(packages: list[Package], glibc: str, prefix: Path) -> None:
+    if not packages:
+        return
+    arguments = ["install", "--requirements", "-", "--require-hashes", "--no-deps", "--no-build-isolation"]
+    arguments += ["--python", str(prefix / "bin/python"), "--python-platform", tools.manylinux(glibc)]
+    lines = (f"{package.name}=={package.version} --hash=sha256:{package.sha256}" for package in packages)
+    tools.uv_pip("install the pip packages", arguments, "\n".join(lines))
+
+
+def _write_proof(part: Part, prefix: Path, cuda: cuda_folder.Contents) -> None:
+    backend = stack.locked_backend(part.versions)
+    found = stack.of(part.versions, backend)
+    present = {
+        "tensorflow": found["tensorflow"],
+        "keras": not found["tensorflow"] and found["keras"],
+        "sklearn": "scikit-learn" in part.versions,
+    }
+    expected = {**cuda, "backend": backend, "modules": [module for module in present if present[module]]}
+    (prefix / "expected.json").write_text(json.dumps(expected, indent=1))
+    shutil.copyfile(paths.IMAGES / "prove.py", prefix / "prove.py")
+
+
+def _rehome_scripts(prefix: Path, home: Path) -> None:
+    """uv starts each script with the path of the Python that it installed for."""
+    for script in (prefix / "bin").iterdir():
+        if script.is_symlink() or not script.is_file():
+            continue
+        content, mode = script.read_bytes(), script.stat().st_mode
+        if content.startswith(b"#!") and bytes(prefix) in content:
+            script.unlink()  # it may be a hard link into the download cache
+            script.write_bytes(content.replace(bytes(prefix), bytes(home)))
+            script.chmod(mode)
+
+
+def _compile(prefix: Path, library: Path, home: Path) -> None:
+    # A read-only environment would otherwise compile TensorFlow at every import. Bytecode that ignores
+    # file times survives a copy. Packages ship files that are not valid Python, so failures are no error.
+    program = (
+        "import compileall, py_compile, re, sys;"
+        "compileall.compile_dir(sys.argv[1], maxlevels=50, ddir=sys.argv[2], force=True, quiet=2, workers=0,"
+        " rx=re.compile(re.escape(sys.argv[1]) + '/(test|.*/tests)/'),"
+        " invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)"
+    )
+    command = [prefix / "bin/python", "-I", "-c", program, prefix / library, home / library]
+    tools.run("compile the bytecode", command, os.environ)

@@ -1,0 +1,94 @@
+"""The two lock files of an environment. They name files by hash and hold no URL, so any mirror will do."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from orchestrator.environments import specs, toml_files
+from orchestrator.errors import UserError
+
+SOURCE = "source"  # the build of a pip package that has no wheel
+
+Word = Annotated[str, Field(pattern=r"^\w[\w.+!-]*$")]
+
+
+class Package(toml_files.Strict):
+    name: Word
+    version: Word
+    build: Word
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    size: int = Field(default=0, ge=0, lt=2**63)  # 0 where the index does not say
+
+
+class CondaPackage(Package):
+    archive: Literal["conda", "tar.bz2"]
+    noarch: Literal["python", "generic"] | None = None
+
+
+class Part(toml_files.Strict):
+    spec: str  # the hash of the spec that this was resolved from
+    conda: list[CondaPackage] = Field(default=[])
+    pip: list[Package] = Field(default=[])
+
+    @property
+    def packages(self) -> list[Package]:
+        return [*self.conda, *self.pip]
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}
+
+    @property
+    def download_bytes(self) -> int:
+        return sum(package.size for package in self.packages)
+
+    @property
+    def hash(self) -> str:
+        return specs.digest(*sorted(f"{p.name} {p.version} {p.build} {p.sha256}" for p in self.packages))
+
+
+@dataclass(frozen=True)
+class Lock:
+    glibc: str
+    cpu: Part
+    cuda: Part
+
+    def chosen(self, cuda: bool) -> Part:
+        """All that a build with or without CUDA installs."""
+        if not cuda:
+            return self.cpu
+        conda, pip = self.cpu.conda + self.cuda.conda, self.cpu.pip + self.cuda.pip
+        return Part(spec=self.cpu.spec, conda=conda, pip=pip)
+
+
+def read(folder: Path) -> Lock:
+    spec = specs.read(folder)
+    remedy = f"Run: orchestrate lock {shlex.quote(str(folder))}"
+    files = [folder / "cpu.lock", folder / "cuda.lock"]
+    if not all(file.is_file() for file in files):
+        raise UserError(f"{folder} has not been locked. {remedy}")
+    cpu, cuda = (toml_files.read(file, Part) for file in files)
+    if {cpu.spec, cuda.spec} != {spec.hash}:
+        raise UserError(f"{folder / specs.FILE} has changed since it was locked. {remedy}")
+    if "python" not in cpu.versions:
+        raise UserError(f"{files[0]} holds no Python. {remedy}")
+    return Lock(spec.glibc, cpu, cuda)
+
+
+def write(folder: Path, lock: Lock) -> None:
+    for name, part in (("cpu", lock.cpu), ("cuda", lock.cuda)):
+        lines = ["# Written by `orchestrate lock` from spec.toml.", f'spec = "{part.spec}"']
+        for kind, packages in (("conda", part.conda), ("pip", part.pip)):
+            lines += [f"{kind} = [", *sorted(map(_line, packages)), "]"]
+        draft = folder / f"{name}.lock.new"
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        draft.replace(folder / f"{name}.lock")
+
+
+def _line(package: Package) -> str:
+    fields = package.model_dump(exclude_none=True).items()
+    return "  { " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in fields) + " },"

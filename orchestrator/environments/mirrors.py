@@ -1,0 +1,143 @@
+"""The user's package mirrors, proxy and certificates, as the variables that uv and rattler read.
+
+Neither reads pip's or conda's settings itself. Variables, unlike arguments, keep a password out of `ps`.
+"""
+
+import configparser
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import yaml
+
+from orchestrator.errors import UserError
+
+CHANNEL = "conda-forge"
+CHANNEL_VARIABLE = "ORCHESTRATE_CONDA_CHANNEL"
+_YES = ("1", "true", "yes", "on", "y", "t")
+
+
+def variables() -> dict[str, str]:
+    """The environment for a download. What the user set for uv itself comes first."""
+    pip, conda = _pip_settings(), _conda_settings()
+    found = {
+        **_indexes(pip),
+        **_proxies(pip, conda),
+        "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
+        "UV_HTTP_TIMEOUT": (pip.get("default-timeout") or pip.get("timeout", "")).partition(".")[0],
+        "UV_SYSTEM_CERTS": "true",
+        "SSL_CLIENT_CERT": os.path.expanduser(pip.get("client-cert", "")),
+        CHANNEL_VARIABLE: _channel(conda),
+    }
+    return {name: value for name, value in [*found.items(), *os.environ.items()] if value}
+
+
+def certificate_files() -> list[Path]:
+    """Every bundle of trusted certificates that the user has named for any of the tools."""
+    named = [os.environ.get(name) for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")]
+    named += [_pip_settings().get("cert"), _conda_settings().get("ssl_verify")]
+    paths = (Path(name).expanduser().absolute() for name in named if isinstance(name, str))
+    return [path for path in dict.fromkeys(paths) if path.is_file()]
+
+
+def redact(text: str) -> str:
+    """Hides passwords and conda tokens in the URLs that a tool's message may quote."""
+    return re.sub(r"/t/[^/\s]+/", "/t/***/", re.sub(r"://[^/\s]*@", "://***@", text))
+
+
+def _indexes(pip: dict[str, str]) -> dict[str, str]:
+    found = {"UV_FIND_LINKS": ",".join(_locations(pip.get("find-links", "")))}
+    if not os.environ.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}:
+        found["UV_DEFAULT_INDEX"] = pip.get("index-url", "")
+    if extra := _locations(pip.get("extra-index-url", "")):
+        # pip takes the best version of all its indexes, where uv would stop at the first with the name.
+        found |= {"UV_EXTRA_INDEX_URL": " ".join(extra), "UV_INDEX_STRATEGY": "unsafe-best-match"}
+    return found
+
+
+def uv_options() -> list[str]:
+    """What has no variable."""
+    return ["--no-index"] if _pip_settings().get("no-index", "").lower() in _YES else []
+
+
+def _locations(listed: str) -> list[str]:
+    """Leaves out folders that do not exist: pip passes over them, but uv would stop."""
+    locations = []
+    for location in listed.split():
+        url = urlsplit(location)
+        folder = Path(unquote(url.path) if url.scheme else location).expanduser()
+        if url.scheme not in ("", "file"):
+            locations.append(location)
+        elif folder.exists():
+            locations.append(folder.absolute().as_uri())
+    return locations
+
+
+def _proxies(pip: dict[str, str], conda: dict[str, Any]) -> dict[str, str]:
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
+        return {}
+    return {
+        f"{scheme.upper()}_PROXY": pip.get("proxy") or _entry(conda, "proxy_servers", scheme) or ""
+        for scheme in ("http", "https")
+    }
+
+
+def _channel(conda: dict[str, Any]) -> str:
+    """The URL of the user's copy of conda-forge, or nothing."""
+    candidates = [*(_entry(conda, "mirrored_channels", CHANNEL) or []), *(conda.get("channels") or [])]
+    copies = [url for url in map(str, candidates) if "://" in url and CHANNEL in urlsplit(url).path]
+    root = _entry(conda, "custom_channels", CHANNEL) or conda.get("channel_alias")
+    return os.path.expandvars(f"{str(root).rstrip('/')}/{CHANNEL}" if root else next(iter(copies), ""))
+
+
+def _entry(conda: dict[str, Any], table: str, key: str) -> Any:
+    return conda[table].get(key) if isinstance(conda.get(table), dict) else None
+
+
+def _pip_settings() -> dict[str, str]:
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read(_pip_files(), encoding="utf-8-sig")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        raise UserError(f"Cannot read pip's settings: {redact(str(error))}") from error
+    items = [item for section in ("global", "install") if section in parser for item in parser.items(section)]
+    items += [(name[len("PIP_") :], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.lower().replace("_", "-"): value for name, value in items if value}
+
+
+def _pip_files() -> list[Path]:
+    """In pip's order: the last wins."""
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return []
+    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)
+    files = [*(Path(folder, "pip/pip.conf") for folder in shared), Path("/etc/pip.conf")]
+    if not (named and os.path.exists(named)):
+        files += [Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
+    return [*files, Path(sys.prefix, "pip.conf"), *([Path(named)] if named else [])]
+
+
+def _conda_settings() -> dict[str, Any]:
+    home = Path.home()
+    folders = [Path("/etc/conda"), _config_home() / "conda", home / ".conda", home]
+    files = [folder / name for folder in folders for name in (".condarc", "condarc", ".mambarc")]
+    files += [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
+    settings: dict[str, Any] = {}
+    for file in filter(os.path.isfile, files):
+        try:
+            settings.update(yaml.safe_load(file.read_bytes()) or {})
+        except (yaml.YAMLError, TypeError, ValueError) as error:
+            raise UserError(f"Cannot read conda's settings: {file} is not a YAML table.") from error
+    for tool in ("MAMBA", "CONDA"):
+        if alias := os.environ.get(f"{tool}_CHANNEL_ALIAS"):
+            settings |= {"channel_alias": alias, "custom_channels": None}
+        if bundle := os.environ.get(f"{tool}_SSL_VERIFY"):
+            settings["ssl_verify"] = bundle
+    return settings
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

@@ -1,0 +1,26 @@
+"""How images are built."""
+
+import os
+import re
+from dataclasses import dataclass
+
+from orchestrator import paths
+
+DOCKERFILE = paths.IMAGES / "Dockerfile"
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    base_image: str | None = None
+    network: str | None = None
+
+    @property
+    def chosen_base(self) -> str:
+        named = self.base_image or os.environ.get("ORCHESTRATE_BASE_IMAGE")
+        return (
+            named or re.findall(r"^ARG BASE=(\S+)", DOCKERFILE.read_text(encoding="utf-8"), re.MULTILINE)[0]
+        )
+
+    @property
+    def chosen_network(self) -> str:
+        return self.network or os.environ.get("ORCHESTRATE_BUILD_NETWORK") or "none"

@@ -1,0 +1,55 @@
+"""The native runtime: an environment is a folder in the cache."""
+
+import os
+import shlex
+from pathlib import Path
+
+from orchestrator.environments import disk, installer, shelf, stack, tools
+from orchestrator.environments.locks import Lock
+from orchestrator.errors import UserError
+from orchestrator.progress import say
+
+
+class Prefixes:
+    copies = 1
+
+    def inputs(self) -> list[str]:
+        return []
+
+    def is_built(self, build: str) -> bool:
+        return shelf.is_finished(build)
+
+    def make(self, name: str, lock: Lock, cuda: bool, prefix: Path) -> None:
+        glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
+        if stack.numbers(glibc) < stack.numbers(lock.glibc):
+            raise UserError(
+                f"{name} needs glibc {lock.glibc}, and this host has {glibc}. Use --runtime docker."
+            )
+        if {":", ";"} & set(str(prefix)):
+            raise UserError(
+                f"A search path cannot hold {prefix}. Set ORCHESTRATE_CACHE to one without : or ;."
+            )
+        disk.require_room(name, [(prefix, disk.installed_bytes(lock, cuda))])
+        installer.install(lock.chosen(cuda), lock.glibc, prefix, home=prefix)
+        command = [prefix / "bin/python", "-I", prefix / "prove.py"]
+        for line in tools.run(f"prove {name}", command, {**os.environ, **variables(prefix)}).splitlines():
+            say(f"  {line}")
+        shelf.mark_finished(prefix.name)
+
+
+def variables(prefix: Path) -> dict[str, str]:
+    """As the Dockerfile sets them, ahead of the host's own paths, where a cluster may keep the driver."""
+    cuda = prefix / "cuda"
+    return {
+        "PATH": search_path("PATH", cuda / "bin", prefix / "bin"),
+        "LD_LIBRARY_PATH": search_path("LD_LIBRARY_PATH", cuda / "lib"),
+        "XLA_FLAGS": f"--xla_gpu_cuda_data_dir={shlex.quote(str(cuda))}",
+        # Packages from outside the lock would make it another environment. Empty counts as unset.
+        "PYTHONNOUSERSITE": "1",
+        "PYTHONPATH": "",
+        "PYTHONHOME": "",
+    }
+
+
+def search_path(variable: str, *first: Path) -> str:
+    return os.pathsep.join(filter(None, [*map(str, first), os.environ.get(variable)]))

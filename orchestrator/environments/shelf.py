@@ -1,0 +1,69 @@
+"""Names builds by the hash of their inputs, and sees that each is made once, whole or not at all."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orchestrator import exclusion, paths
+from orchestrator.environments import holds, specs
+
+NAME = re.compile(r"(?P<environment>.+)-(?P<part>cpu|cuda|overlay)-[0-9a-f]{12}")
+_FINISHED = "finished"
+
+
+def slug(environment: str) -> str:
+    """Fit for a folder and for an image's tag."""
+    return re.sub(r"[^\w.]+", "-", environment, flags=re.ASCII).strip(".-")[:60] or "environment"
+
+
+def name(environment: str, part: str, *inputs: object) -> str:
+    return f"{slug(environment)}-{part}-{specs.digest(*inputs)[:12]}"
+
+
+def part(build: str) -> str:
+    return build.rsplit("-", 2)[1]
+
+
+def root() -> Path:
+    return paths.cache() / "builds"
+
+
+def folder(build: str) -> Path:
+    return root() / build
+
+
+def is_finished(build: str) -> bool:
+    return (folder(build) / _FINISHED).exists()
+
+
+def mark_finished(build: str) -> None:
+    (folder(build) / _FINISHED).touch()
+
+
+def remove(build: str) -> None:
+    (folder(build) / _FINISHED).unlink(missing_ok=True)  # first, so that half a folder never passes for whole
+    shutil.rmtree(folder(build), ignore_errors=True)
+
+
+def make_once(build: str, is_built: Callable[[str], bool], make: Callable[[Path], None]) -> None:
+    """`make` gets an empty folder, which is kept only if it marks it finished."""
+    holds.keep(build)
+    if is_built(build):
+        return
+    with exclusion.building(), holds.sole_builder(build):
+        if not is_built(build):  # by the process that this one waited for
+            with _emptied(build) as empty:
+                make(empty)
+
+
+@contextmanager
+def _emptied(build: str) -> Iterator[Path]:
+    remove(build)  # what a killed build left
+    folder(build).mkdir(parents=True)
+    try:
+        yield folder(build)
+    finally:
+        if not is_finished(build):
+            remove(build)

@@ -1,0 +1,113 @@
+"""Runs uv, rattler and an environment's own Python, and turns their failures into clear errors."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from orchestrator import paths
+from orchestrator.environments import holds, mirrors
+from orchestrator.errors import UserError
+
+DOWNLOADS = "package-downloads"
+_QUOTED_LINES = 25
+_ADVICE = {
+    "hash mismatch": "A download does not have the SHA-256 that the lock gives. Either the lock was edited "
+    "or the mirror serves another file. Restore the lock, or use another mirror.",
+    "no space left": "The disk is full. `orchestrate clean` shows what can be freed.",
+    "certificate": "If your network has its own certificate authority, name its file in SSL_CERT_FILE.",
+    "error sending request": "Check the network, and your mirror and proxy settings.",
+}
+
+
+def downloads() -> Path:
+    return paths.cache() / DOWNLOADS
+
+
+def uv_pip(doing: str, arguments: Sequence[object], stdin: str) -> str:
+    from uv import find_uv_bin
+
+    command = [find_uv_bin(), "pip", *arguments, "--cache-dir", downloads() / "uv", *mirrors.uv_options()]
+    command += ["--no-python-downloads", "--quiet", "--color", "never"]
+    with _download_settings() as (variables, folder):
+        return run(doing, command, without_python_settings(variables), stdin, folder)
+
+
+def conda(doing: str, **task: object) -> Any:
+    command = [sys.executable, "-P", Path(__file__).with_name("rattler_task.py")]
+    with _download_settings() as (variables, _):
+        channel = variables.get(mirrors.CHANNEL_VARIABLE, mirrors.CHANNEL)
+        request = json.dumps({**task, "channel": channel, "cache": downloads() / "conda"}, default=str)
+        return json.loads(run(doing, command, variables, request))
+
+
+def manylinux(glibc: str) -> str:
+    return f"x86_64-manylinux_{glibc.replace('.', '_')}"
+
+
+def without_python_settings(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if not name.startswith("PYTHON")}
+
+
+@contextmanager
+def _download_settings() -> Iterator[tuple[dict[str, str], str]]:
+    """The variables for a download, and an empty folder in which uv finds no project's settings."""
+    with holds.using(DOWNLOADS), tempfile.TemporaryDirectory() as folder:
+        variables = mirrors.variables()
+        if named := mirrors.certificate_files():
+            # The tools take one file, and pip's mirror may have another authority than conda's.
+            bundle = Path(folder, "certificates.pem")
+            bundle.write_bytes(b"\n".join(file.read_bytes() for file in [*named, _public_authorities()]))
+            variables["SSL_CERT_FILE"] = str(bundle)
+        yield variables, folder
+
+
+def _public_authorities() -> Path:
+    import certifi
+
+    return Path(certifi.where())
+
+
+def run(
+    doing: str,
+    command: Sequence[object],
+    variables: Mapping[str, str],
+    stdin: str = "",
+    folder: str | None = None,
+) -> str:
+    with subprocess.Popen(
+        list(map(str, command)),
+        env=variables,
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+        pass_fds=tuple(holds.inherited),
+        start_new_session=True,
+    ) as process:
+        try:
+            output, complaints = process.communicate(stdin)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise
+    if process.returncode == -signal.SIGILL:
+        complaints += "\nIt used an instruction that this CPU lacks. TensorFlow needs AVX."
+    if process.returncode:
+        raise failure(doing, complaints.strip() or f"It ended with status {process.returncode}.")
+    return output
+
+
+def failure(doing: str, complaints: str) -> UserError:
+    quoted = mirrors.redact("\n".join(complaints.splitlines()[-_QUOTED_LINES:]))
+    advice = [advice for sign, advice in _ADVICE.items() if sign in quoted.lower()]
+    return UserError("\n".join([f"Could not {doing}:", quoted, *advice[:1]]))
