@@ -9,6 +9,7 @@ _PUBLIC = {
     "effects": "orchestrator.api.attribution",
     "explain": "orchestrator.api.attribution",
     "validate": "orchestrator.api.validation",
+    "diagnose": "orchestrator.api.diagnosis",
     "UserError": "orchestrator.errors",
 }
 __all__ = list(_PUBLIC)

@@ -1,0 +1,94 @@
+"""The process that a user's script runs in: `script_child.py ORDER ARGUMENT...`.
+
+The script must find what `python script.py` would give it, so no framework is imported here.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from experiments import device_proof, protocol
+from experiments.protocol import TrialFailure
+from experiments.script_observer import Observer
+from experiments.trial import is_out_of_memory
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+def main(script: str, device: str, report: str) -> None:
+    observer = Observer()
+    observer.install()
+    _step_aside(script)
+    own_process = os.getpid()
+    try:
+        _run(script)
+        found = observer.report()
+        found["loaded"].update(_proof(device, observer))
+    except TrialFailure as failure:
+        found = {"status": failure.status, "message": str(failure)}
+    if os.getpid() == own_process:  # not a fork that the script made
+        Path(report).write_text(json.dumps(found))
+
+
+def _step_aside(script: str) -> None:
+    """The user may have a module named `experiments` too."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "experiments"]:
+        del sys.modules[name]
+    sys.path[0] = os.path.dirname(script)
+    sys.argv[:2] = [script]
+
+
+def _run(script: str) -> None:
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as ending:
+        if ending.code not in (None, 0):
+            how = f"with code {ending.code}" if isinstance(ending.code, int) else f"with: {ending.code}"
+            hint = " If it needs arguments, pass them with --script-args." if ending.code == 2 else ""
+            raise TrialFailure(
+                protocol.USER_ERROR, f"{_place(ending, script)}: exited {how}.{hint}"
+            ) from None
+    except Exception as error:
+        traceback.print_exc()
+        status = protocol.OUT_OF_MEMORY if is_out_of_memory(error) else protocol.USER_ERROR
+        text = error.msg if isinstance(error, SyntaxError) else str(error).strip()
+        raise TrialFailure(status, f"{_place(error, script)}: {type(error).__name__}: {text}") from None
+
+
+def _place(error: BaseException, script: str) -> str:
+    """The innermost line that is the user's own."""
+    lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        lines.append((error.filename or "", error.lineno))
+    folder = os.path.dirname(script) + os.sep
+    own = [f"{file}, line {number}" for file, number in lines if file.startswith(folder)]
+    return own[-1] if own else script
+
+
+def _proof(device: str, observer: Observer) -> dict[str, Any]:
+    if device == "cpu":
+        if (
+            os.environ.get(_VISIBLE) not in ("", "-1")
+            and "/libcuda.so" in Path("/proc/self/maps").read_text()
+        ):
+            raise TrialFailure(
+                protocol.USER_ERROR,
+                f"The script changes {_VISIBLE}, so its CPU trial may have used a GPU. Remove that line.",
+            )
+        return {}
+    if observer.trained_only_on_cpu():
+        raise TrialFailure(protocol.NOT_ON_GPU, "The script's models kept their weights on the CPU.")
+    return {"device_uuid": device_proof.prove(device)}
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))

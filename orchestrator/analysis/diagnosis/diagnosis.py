@@ -1,0 +1,46 @@
+"""The whole diagnosis of one workload."""
+
+from dataclasses import dataclass
+
+from orchestrator.analysis.diagnosis import caveats, ranking, remedies
+from orchestrator.analysis.diagnosis.efficiency import Efficiency, efficiency
+from orchestrator.analysis.diagnosis.findings import Finding, Remedy, Status
+from orchestrator.analysis.diagnosis.trend import Soak
+from orchestrator.analysis.diagnosis.upgrade import Upgrade, upgrade
+from orchestrator.analysis.diagnosis.workload import Workload
+
+NOTHING_WRONG, CAUSE_FOUND, CANNOT_TELL = "nothing wrong", "cause found", "cannot tell"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    workload: Workload
+    causes: list[Finding]  # the costliest first
+    ruled_out: list[Finding]
+    remedies: list[Remedy]  # all that were measured, whatever came of them
+    upgrade: Upgrade
+    efficiency: Efficiency
+    soak: Soak | None
+    caveats: list[str]
+
+    @property
+    def verdict(self) -> str:
+        if self.causes:
+            return CAUSE_FOUND
+        return NOTHING_WRONG if caveats.is_observed(self.workload) else CANNOT_TELL
+
+
+def diagnose(workload: Workload, soak: Soak | None = None) -> Diagnosis:
+    measured = remedies.measured(workload)
+    found = ranking.findings(workload, measured, soak)
+    causes = [finding for finding in found if finding.status is not Status.RULED_OUT]
+    return Diagnosis(
+        workload=workload,
+        causes=causes,
+        ruled_out=[finding for finding in found if finding.status is Status.RULED_OUT],
+        remedies=measured,
+        upgrade=upgrade(workload, causes),
+        efficiency=efficiency(workload),
+        soak=soak,
+        caveats=caveats.caveats(workload),
+    )

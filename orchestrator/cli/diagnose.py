@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.output import Output, emit, format_option
+from orchestrator.errors import Exit
+
+
+def diagnose(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder that `matrix` wrote.")],
+    scenario: Annotated[str | None, typer.Option(metavar="S", help="Only NAME, or NAME:VARIANT.")] = None,
+    env: Annotated[str | None, typer.Option(metavar="E", help="Only this environment.")] = None,
+    gpu: Annotated[str | None, typer.Option(metavar="G", help="Only this GPU model or UUID, or cpu.")] = None,
+    format: Annotated[str, format_option("table", "json", "csv", "markdown", "html")] = "table",
+    output: Output = None,
+) -> None:
+    """Rank the causes of slowness in a run, each with its evidence and its fix."""
+    from orchestrator.api import diagnosis
+    from orchestrator.report.diagnosis import document
+    from orchestrator.store import telemetry_frame
+
+    found = diagnosis.diagnose(run, scenario, env, gpu)
+    report = document(found)
+    if format == "html":
+        report.frames["telemetry"] = telemetry_frame.frame([found.stored])
+    emit(report, format, output)
+    if not found.diagnoses:
+        raise typer.Exit(Exit.INCONCLUSIVE)
