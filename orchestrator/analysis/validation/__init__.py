@@ -1,0 +1,1 @@
+"""Judges a candidate against a baseline. docs/validate-driver.md gives the method."""

@@ -1,0 +1,101 @@
+"""Whether a run has measured enough: for `matrix --precision`, and to serve as a baseline."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from orchestrator.analysis.validation.groups import Flags, Floats, Integers
+from orchestrator.analysis.validation.noise import quantile
+from orchestrator.analysis.validation.speed import PASS_LEVEL
+from orchestrator.analysis.validation.trials import Trials
+from orchestrator.report.text import case_name, counted
+from orchestrator.store.records import SKIPPED
+
+Key = tuple[str, ...]  # scenario, variant, environment, device
+
+_SURE_OF_THE_SPREAD = 0.8
+_ENOUGH_CHANCE = 0.8
+_PRECISION_FOR_TOLERANCE = 0.4  # leaves an unchanged cell about a 98% chance to pass
+
+
+class _Measured(NamedTuple):
+    keys: list[Key]
+    judged: Flags
+    trials: Integers
+    error: Floats
+    freedom: Floats
+    often_slow: Flags
+    broken: int
+
+    @property
+    def half_width(self) -> Floats:
+        return np.expm1(quantile(0.025, self.freedom) * self.error)
+
+
+def _measured(trials: pd.DataFrame) -> _Measured:
+    table = Trials(trials)
+    tried = table.grouped(*table.work, table.device, only=table.text("status") != SKIPPED)
+    cells = {key: rows for key, rows in tried.items() if table.ok[rows].any()}
+    estimates = table.estimates(list(cells.values()))
+    on_cpu = table.on_cpu[[rows[0] for rows in cells.values()]]
+    judged = ~on_cpu | on_cpu.all()
+    error = np.sqrt(estimates.variance[:, 0])
+    return _Measured(
+        list(cells),
+        judged,
+        estimates.trials[:, 0],
+        error,
+        estimates.freedom,
+        estimates.often_slow[:, 0],
+        len(tried) - len(cells),
+    )
+
+
+def imprecise_cells(trials: pd.DataFrame, precision: float) -> set[Key]:
+    """The cells that need another round, with the controls; none when all but the controls are precise.
+
+    The rule looks at the spread alone, never at the mean, so it cannot stop on a result it likes.
+    """
+    measured = _measured(trials)
+    # Stopping at the first narrow interval would favour cells whose spread is small by luck.
+    allowance = np.sqrt(measured.freedom / special.chdtri(measured.freedom, _SURE_OF_THE_SPREAD))
+    precise = (measured.half_width * allowance <= precision) & ~measured.often_slow
+    wanting = measured.judged & ~precise
+    if not wanting.any():
+        return set()
+    return {measured.keys[number] for number in np.flatnonzero(wanting | ~measured.judged)}
+
+
+def baseline_advice(trials: pd.DataFrame, tolerance: float = 0.05) -> str:
+    measured = _measured(trials)
+    if measured.broken or not measured.keys:
+        cause = (
+            f"{counted(measured.broken, 'cell')} gave no timing" if measured.broken else "it has no timing"
+        )
+        return f"This run cannot be a baseline: {cause}, so no candidate could pass. Mend that before you upgrade."
+    remedy = (
+        "A baseline cannot be topped up after the upgrade, so measure it again now with "
+        f"--precision {100 * _PRECISION_FOR_TOLERANCE * tolerance:g}%"
+    )
+    error, freedom = measured.error[measured.judged], measured.freedom[measured.judged]
+    if np.isnan(error).any():
+        return f"This run is not precise enough to be a baseline: one trial gives no interval. {remedy}."
+    chance = np.prod(
+        special.ndtr(math.log1p(tolerance) / (math.sqrt(2) * error) - quantile(PASS_LEVEL, 2 * freedom))
+    )
+    widest = int(np.argmax(np.where(measured.judged, measured.half_width, 0)))
+    scenario, variant, environment, _ = measured.keys[widest]
+    odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
+    outlook = (
+        f"a like run with nothing changed has a chance of {odds} to pass at a tolerance of {100 * tolerance:g}%, "
+        f"drift between runs aside. The least precise cell is {case_name(scenario, variant)} in {environment}, "
+        f"known to {measured.half_width[widest]:.1%}."
+    )
+    if chance >= _ENOUGH_CHANCE:
+        return f"This run is precise enough to be a baseline: {outlook}"
+    growth = (measured.half_width[widest] / (_PRECISION_FOR_TOLERANCE * tolerance)) ** 2
+    needed = math.ceil(measured.trials[widest] * max(growth, 1))
+    return f"This run is not precise enough to be a baseline: {outlook} {remedy}, which may take that cell {needed:,} trials."

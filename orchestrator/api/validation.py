@@ -1,0 +1,71 @@
+"""`orchestrator.validate`."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from orchestrator.analysis.validation.faults import NOT_RUN
+from orchestrator.analysis.validation.verdict import Validation, judge
+from orchestrator.errors import UserError
+from orchestrator.store import sources
+from orchestrator.store.records import SKIPPED
+from orchestrator.store.run_folder import StoredRun
+
+TOLERANCES = (0.001, 1.0)
+_TRIAL = ["run", "round", "scenario", "variant", "environment", "device"]
+
+
+def validate(baseline: sources.Sources, candidate: sources.Sources, tolerance: float = 0.05) -> Validation:
+    """Whether the candidate is slower than the baseline by more than `tolerance`, or computes wrongly.
+
+    Each side is whatever `load` takes. The result has `verdict`, and `cells` with a verdict for each.
+    """
+    return validate_with_trials(baseline, candidate, tolerance)[0]
+
+
+def validate_with_trials(
+    baseline: sources.Sources, candidate: sources.Sources, tolerance: float
+) -> tuple[Validation, pd.DataFrame, pd.DataFrame]:
+    if not isinstance(tolerance, Real) or not TOLERANCES[0] <= tolerance < TOLERANCES[1]:
+        raise UserError(
+            f"The tolerance is a fraction from {TOLERANCES[0]:g} up to {TOLERANCES[1]:g}, such as 0.05 for 5%, "
+            f"not {tolerance!r}."
+        )
+    before, now = sources.load(baseline), sources.load(candidate)
+    old_runs, new_runs = sources.read_runs(baseline), sources.read_runs(candidate)
+    records = [stored.run for stored in old_runs], [stored.run for stored in new_runs]
+    result = judge(_completed(before, old_runs), _completed(now, new_runs), float(tolerance), records)
+    return result, before, now
+
+
+def _completed(trials: pd.DataFrame, runs: list[StoredRun]) -> pd.DataFrame:
+    """With what only the runs' folders know: the loss curves, and the trials planned but never made."""
+    if not runs:
+        return trials
+    curves = {
+        (trial.run, trial.round, *trial.key): stored.details(trial).series.get("loss_curve")
+        for stored in runs
+        for trial in stored.stream()
+        if "gradient_norm" in trial.metrics  # only the untimed pass gives either
+    }
+    made = list(trials[_TRIAL].itertuples(index=False, name=None))
+    skipped = {
+        (key[0], *key[2:]) for key, status in zip(made, trials["status"], strict=True) if status == SKIPPED
+    }
+    known = set(made)
+    missing = [row for stored in runs for row in _unmade(stored, known, skipped)]
+    trials = trials.assign(loss_curve=pd.Series([curves.get(key) for key in made], trials.index, object))
+    return pd.concat([trials, pd.DataFrame(missing)], ignore_index=True) if missing else trials
+
+
+def _unmade(stored: StoredRun, made: set[tuple], skipped: set[tuple]) -> Iterator[dict[str, Any]]:
+    run = stored.run
+    for cell in run.cells:
+        if (run.id, *cell.key) in skipped:
+            continue
+        for number in range(1, run.method.trials + 1):
+            if (run.id, number, *cell.key) not in made:
+                place = cell.model_dump(exclude={"skip"})
+                yield {**place, "run": run.id, "round": number, "host_id": run.host.id, "status": NOT_RUN}
