@@ -10,6 +10,7 @@ _PUBLIC = {
     "explain": "orchestrator.api.attribution",
     "validate": "orchestrator.api.validation",
     "diagnose": "orchestrator.api.diagnosis",
+    "compare": "orchestrator.api.comparison",
     "UserError": "orchestrator.errors",
 }
 __all__ = list(_PUBLIC)

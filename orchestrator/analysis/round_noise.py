@@ -37,8 +37,8 @@ class RoundNoise:
         )
         self._regular = (irregular == 0) & (np.bincount(block) >= _FEWEST_TO_SEPARATE)
         apart = sums(means, (scaled - (sums(rounds, scaled) / in_round)[rounds]) ** 2)
-        unbiased = quotient(size * apart - quotient(sums(block, apart)[block], size - 1), size - 2)
-        self._own = np.maximum(unbiased, _FLOOR * apart)
+        self._own = quotient(size * apart - quotient(sums(block, apart)[block], size - 1), size - 2)
+        self._steady_own = quotient(size * apart, size - 1)
         self._own_freedom = (counts - 1) * (size - 1) / size
 
     def _fit_borrowed_noise(self, variances: Floats, counts: Codes) -> None:
@@ -53,13 +53,21 @@ class RoundNoise:
         blocks = Pieces.cut(weights, self._block)
         cancels = self._regular[blocks.group] & (np.abs(blocks.total(weights.data)) < ZERO)
         free = cancels[blocks.of_entry]
-        own = Variance.of_parts(
-            weights.row[free],
-            (weights.data**2 * self._own[weights.col])[free],
-            self._own_freedom[weights.col[free]],
-            weights.shape[0],
+        return (
+            self._between_trials(weights, blocks, free)
+            + self._between_rounds(weights, blocks, ~free)
+            + self._of_lone_trials(weights)
         )
-        return own + self._between_rounds(weights, blocks, ~free) + self._of_lone_trials(weights)
+
+    def _between_trials(self, weights: sparse.coo_array, blocks: Pieces, chosen: np.ndarray) -> Variance:
+        """Where the rounds' shifts cancel, only the cells' own noise is left."""
+        squares = weights.data**2 * chosen
+        steady = squares * self._steady_own[weights.col]
+        freedom = quotient(
+            blocks.total(steady) ** 2, blocks.total(quotient(steady**2, self._own_freedom[weights.col]))
+        )
+        variances = np.maximum(blocks.total(squares * self._own[weights.col]), _FLOOR * blocks.total(steady))
+        return Variance.of_parts(blocks.contrast, variances, freedom, weights.shape[0])
 
     def _between_rounds(self, weights: sparse.coo_array, blocks: Pieces, chosen: np.ndarray) -> Variance:
         """The round as the unit: right whatever its trials share, at the cost of degrees of freedom."""

@@ -87,7 +87,7 @@ def matrix(
         from orchestrator.report import plan
 
         run = local.plan(options, folder, resume)
-        emit(plan.document(run, estimate(run)), format, output)
+        emit(plan.document(run, estimate(run, options.build)), format, output)
         return
     local.run_here(options, folder, resume)
 

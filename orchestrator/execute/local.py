@@ -4,7 +4,6 @@ import shlex
 import time
 from pathlib import Path
 
-from orchestrator.environments.building import BuildOptions
 from orchestrator.errors import UserError
 from orchestrator.execute import runner
 from orchestrator.plan import planning, resuming
@@ -53,7 +52,7 @@ def run_here(options: MatrixOptions, folder: Path, resume: bool) -> None:
         if run_folder.is_run(folder) and run_folder.read(folder).run.id != run.id:
             raise UserError(f"Another run has just been stored in {folder}. Choose another --out.")
         try:
-            runner.execute(run, folder, BuildOptions(options.base_image, options.network))
+            runner.execute(run, folder, options.build)
         except (KeyboardInterrupt, UserError, OSError) as error:
             if isinstance(error, KeyboardInterrupt):
                 say("Interrupted.")

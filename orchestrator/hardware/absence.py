@@ -7,6 +7,7 @@ import pynvml
 
 from orchestrator.errors import UserError
 from orchestrator.hardware import system
+from orchestrator.store.records import Device
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"  # VGA and 3D controllers; not a card's audio function, nor an NVSwitch
@@ -31,6 +32,20 @@ def explain(error: Exception | None) -> str:
             return _on_wsl() if system.is_wsl() else _on_linux(error)
     mend = "Start this container again." if system.in_container() else "See what `nvidia-smi` says."
     raise broken(f"The NVIDIA driver does not work (NVML says: {error}). {mend}")
+
+
+def overlooked(gpus: list[Device]) -> str | None:
+    """A note on the cards that the driver passes over while it serves others."""
+    if system.in_container() or "SLURM_JOB_ID" in os.environ or not all(gpu.pci_bus_id for gpu in gpus):
+        return None
+    served = {system.pci_address(gpu.pci_bus_id) for gpu in gpus if gpu.pci_bus_id}
+    missed = [card.name for card in _pci_cards() if card.name not in served]
+    if not missed:
+        return None
+    return (
+        f"The driver does not offer the NVIDIA card at PCI {', '.join(missed)}, so it is not measured. "
+        "The card may be too old for this driver; `sudo dmesg | grep -i nvrm` tells."
+    )
 
 
 def broken(cause_and_fix: str) -> UserError:

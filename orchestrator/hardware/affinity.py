@@ -43,8 +43,7 @@ def _usable_cores() -> list[Core]:
 def _near(gpu: Device, cores: list[Core]) -> list[Core]:
     if not gpu.pci_bus_id:
         return cores
-    domain, _, rest = gpu.pci_bus_id.lower().partition(":")  # NVML pads the domain more than sysfs does
-    local = system.cpu_list(system.read(f"sys/bus/pci/devices/{int(domain, 16):04x}:{rest}/local_cpulist"))
+    local = system.cpu_list(system.read(f"sys/bus/pci/devices/{system.pci_address(gpu.pci_bus_id)}/local_cpulist"))
     return [core for core in cores if core[0] in local] or cores
 
 

@@ -16,7 +16,7 @@ _COMPUTE_MODES = {0: "default", 1: "exclusive thread", 2: "prohibited", 3: "excl
 class Inventory:
     driver: str | None = None
     gpus: list[Device] = field(default_factory=list)  # a card in MIG mode is there as its instances
-    note: str | None = None  # why there are none
+    note: str | None = None  # why there are none, or fewer than PCI shows
     faults: dict[int, str] = field(default_factory=dict)  # by index: the cards that cannot be used
 
 
@@ -28,23 +28,21 @@ def discover() -> Inventory:
         return Inventory(note=absence.explain(error))
     gpus: list[Device] = []
     faults = {}
-    index = 0
-    for position in range(count):
+    for index, position in enumerate(filter(_is_ours, range(count))):
         try:
             devices = _devices(pynvml.nvmlDeviceGetHandleByIndex(position), index)
-        except pynvml.NVMLError_NoPermission:
-            continue  # Kept from us by a control group, so CUDA does not count it either.
         except pynvml.NVMLError as error:
             faults[index] = f"GPU {index} does not answer (NVML says: {error}). Reset it, or reboot."
-        else:
-            gpus += devices
-            if not devices:
-                faults[index] = (
-                    f"GPU {index} is in MIG mode but has no instance. "
-                    "Create one with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off."
-                )
-        index += 1
-    return Inventory(driver, gpus, None if gpus or faults else absence.explain(None), faults)
+            continue
+        gpus += devices
+        if not devices:
+            faults[index] = (
+                f"GPU {index} is in MIG mode but has no instance. "
+                "Create one with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off."
+            )
+    if faults:
+        return Inventory(driver, gpus, faults=faults)
+    return Inventory(driver, gpus, absence.overlooked(gpus) if gpus else absence.explain(None))
 
 
 def is_present(device: Device) -> bool:
@@ -57,6 +55,15 @@ def is_present(device: Device) -> bool:
         pynvml.nvmlDeviceGetMemoryInfo(handles.own)  # The library may give the UUID from memory.
     except pynvml.NVMLError as error:
         return isinstance(error, pynvml.NVMLError_NotSupported | pynvml.NVMLError_NoPermission)
+    return True
+
+
+def _is_ours(position: int) -> bool:
+    """NVML counts the cards that a control group keeps from us, and CUDA does not."""
+    try:
+        pynvml.nvmlDeviceGetHandleByIndex(position)
+    except pynvml.NVMLError as error:
+        return not isinstance(error, pynvml.NVMLError_NoPermission)
     return True
 
 
@@ -100,7 +107,7 @@ def _settings(card: Handle) -> dict[str, float | str | bool | None]:
         "default_power_limit_watts": nvml.thousandths(pynvml.nvmlDeviceGetPowerManagementDefaultLimit, card),
         "max_sm_clock_mhz": ask(pynvml.nvmlDeviceGetMaxClockInfo, card, pynvml.NVML_CLOCK_SM),
         "max_memory_clock_mhz": ask(pynvml.nvmlDeviceGetMaxClockInfo, card, pynvml.NVML_CLOCK_MEM),
-        "application_clock_mhz": ask(pynvml.nvmlDeviceGetApplicationsClock, card, pynvml.NVML_CLOCK_SM),
+        "application_clock_mhz": nvml.application_clock(card),
         "pcie_max_generation": ask(pynvml.nvmlDeviceGetMaxPcieLinkGeneration, card),
         "pcie_max_width": ask(pynvml.nvmlDeviceGetMaxPcieLinkWidth, card),
         "ecc": _switch(ask(pynvml.nvmlDeviceGetCurrentEccMode, card)),

@@ -61,6 +61,10 @@ def temperature(card: Handle) -> int | None:
     return _first_answer(names, card, pynvml.NVML_TEMPERATURE_GPU)
 
 
+def application_clock(card: Handle) -> int | None:
+    return _first_answer(("nvmlDeviceGetApplicationsClock",), card, pynvml.NVML_CLOCK_SM)
+
+
 def clock_reasons(card: Handle) -> int | None:
     names = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
     return _first_answer(names, card)

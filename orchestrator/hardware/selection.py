@@ -53,9 +53,9 @@ def select(inventory: Inventory, request: str) -> list[Device]:
 
 def notes(inventory: Inventory, request: str = "all") -> list[str]:
     """What the user should know about the GPUs left out, and about how indices were read."""
-    if inventory.note:
-        return [inventory.note]
-    said = []
+    said = [inventory.note] if inventory.note else []
+    if not inventory.gpus:
+        return said
     visible = visibility.visible(inventory.gpus)
     hidden = len(inventory.gpus) - len(visible.gpus)
     if hidden or visible.flaw:

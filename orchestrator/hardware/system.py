@@ -30,6 +30,12 @@ def cpu_list(text: str) -> set[int]:
     return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
 
 
+def pci_address(bus_id: str) -> str:
+    """NVML's `00000000:3B:00.0` as sysfs spells it, `0000:3b:00.0`."""
+    domain, _, rest = bus_id.lower().partition(":")
+    return f"{int(domain, 16):04x}:{rest}"
+
+
 def usable_cpus() -> set[int]:
     return os.sched_getaffinity(0) if platform.system() == "Linux" else set(range(os.cpu_count() or 1))
 

@@ -33,11 +33,11 @@ def trial_seconds(case: Case, method: Method) -> float:
     )
 
 
-def estimate(run: Run) -> Estimate:
+def estimate(run: Run, options: building.BuildOptions | None = None) -> Estimate:
     seconds = {(case.scenario, case.variant): trial_seconds(case, run.method) for case in run.cases}
     live = [cell for cell in run.cells if cell.skip is None]
     launchers = {(cell.environment, cell.device) for cell in live}
-    footprints = [building.footprint(stack, run.runtime, cuda) for stack, cuda in builds(run)]
+    footprints = [building.footprint(stack, run.runtime, cuda, options) for stack, cuda in builds(run)]
     return Estimate(
         trials=len(live) * run.method.trials,
         download_bytes=sum(footprint.download_bytes for footprint in footprints),

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.environments.options import BuildOptions
+
 
 @dataclass(frozen=True)
 class MatrixOptions:
@@ -27,3 +29,7 @@ class MatrixOptions:
     price_per_hour: float | None = None
     base_image: str | None = None
     network: str | None = None
+
+    @property
+    def build(self) -> BuildOptions:
+        return BuildOptions(self.base_image, self.network)

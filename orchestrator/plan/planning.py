@@ -29,7 +29,7 @@ def new_run(options: MatrixOptions) -> Run:
     if not live:
         raise UserError(f"No cell can run: {case_name(cells[0].scenario, cells[0].variant)} {cells[0].skip}.")
     limits.check(len(live) * planned.method.trials, limits.MAX_TRIALS, "trials")
-    runtime, reason = engine.choose_runtime(planned.runtime, devices, planned.environments)
+    runtime, reason = engine.choose_runtime(planned.runtime, devices, planned.environments, options.build)
     say(f"Runtime: {runtime} ({reason.rstrip('.')}).")
     return Run(
         id=secrets.token_hex(6),

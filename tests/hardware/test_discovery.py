@@ -125,6 +125,16 @@ def test_a_card_without_the_library_is_an_error(no_library, files, machine, caus
         discover()
 
 
+def test_a_card_that_the_driver_passes_over_is_pointed_out(cards, files):
+    cards([T4])
+    files(CARD)
+    assert selection.find("all").notes == []
+    files({name.replace("3b", "af"): text for name, text in CARD.items()})
+    assert "card at PCI 0000:af:00.0, so it is not measured" in selection.find("all").notes[0]
+    files(CONTAINER)
+    assert selection.find("all").notes == []
+
+
 def test_nouveau_is_named(no_library, files):
     bind(files(CARD), "nouveau")
     with pytest.raises(UserError, match="nouveau"):

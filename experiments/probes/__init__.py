@@ -1,0 +1,1 @@
+"""Small measurements of the machine that explain the scenarios."""

@@ -1,0 +1,1 @@
+"""Times a Keras job in the same way on every framework."""

@@ -1,0 +1,1 @@
+"""Sets the machines of several sides against each other, by time and by cost."""

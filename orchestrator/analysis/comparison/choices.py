@@ -1,0 +1,75 @@
+"""A choice is what one could train on: a GPU model, or the CPU, of one side."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.store.records import CPU
+
+CASE = ["scenario", "variant"]
+CELL = [*CASE, "environment"]
+# Like cards of like hosts are pooled. Cards that differ in any of these are separate choices.
+_UNLIKE = {"instance_type": "", "cpu_model": "", "driver": "driver ", "runtime": "", "parallel": "parallel "}
+
+
+@dataclass(frozen=True)
+class Lineup:
+    leads: list[str]  # the fastest choice of each side that has a good trial, in the order of the sides
+    contenders: list[str]  # all that are set against the reference, leads first
+
+    @property
+    def reference(self) -> str:
+        return self.leads[0]
+
+    @property
+    def rivals(self) -> list[str]:
+        return self.contenders[1:]
+
+
+def named(trials: pd.DataFrame) -> pd.Series:
+    """The choice of each trial, such as `cloud (Tesla T4)`."""
+    opening = trials["side"] + " (" + trials["gpu"].replace(CPU, "CPU")
+    return told_apart(opening, trials, _UNLIKE) + ")"
+
+
+def told_apart(names: pd.Series, trials: pd.DataFrame, prefixes: dict[str, str]) -> pd.Series:
+    """Lengthens each name by the columns in which the trials that bear it differ."""
+    for column, prefix in prefixes.items():
+        if column in trials and trials[column].nunique() > 1:
+            varies = trials[column].groupby(names).transform("nunique").gt(1) & trials[column].notna()
+            names = names.mask(varies, names + f", {prefix}" + trials[column].astype(str))
+    return names
+
+
+def training(trials: pd.DataFrame) -> pd.DataFrame:
+    return trials[trials["kind"] != "probe"]
+
+
+def good(trials: pd.DataFrame) -> pd.DataFrame:
+    return trials[trials["status"] == "ok"]
+
+
+def lineup(trials: pd.DataFrame) -> Lineup:
+    """A side's CPU takes part only when some side has nothing else."""
+    timed = good(training(trials))
+    on_gpu = timed["gpu"] != CPU
+    has_gpu = on_gpu.groupby(timed["side"]).transform("any")
+    able = timed[on_gpu | ~has_gpu]
+    leads = [_lead(side, able) for _, side in able.groupby("side", sort=False)]
+    planned = training(trials)
+    others = planned["choice"] if not has_gpu.all() else planned["choice"][planned["gpu"] != CPU]
+    return Lineup(leads, list(dict.fromkeys([*leads, *others])))
+
+
+def _lead(side: pd.DataFrame, everyone: pd.DataFrame) -> str:
+    """The fastest of those that can be compared with another side, judged on the cells they share."""
+    elsewhere = everyone.loc[everyone["side"] != side["side"].iloc[0], CELL].drop_duplicates()
+    matched = side.merge(elsewhere)
+    side = side if matched.empty else matched
+    pace = np.log(side["seconds"].fillna(1 / side["samples_per_second"]))
+    cells = pace.groupby([side[name] for name in [*CELL, "choice"]]).median().unstack("choice")
+    contested = cells[cells.count(axis=1) > 1]
+    if contested.empty:
+        return str(cells.count().idxmax())
+    return str(contested.sub(contested.mean(axis=1), axis=0).mean().idxmin())

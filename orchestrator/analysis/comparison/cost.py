@@ -1,0 +1,139 @@
+"""Cost and energy of an epoch, the best choice for each scenario, and when buying beats renting."""
+
+import math
+from dataclasses import dataclass
+from itertools import permutations
+
+import pandas as pd
+
+from orchestrator.analysis.comparison.choices import CASE, CELL, good
+from orchestrator.analysis.comparison.gaps import direction
+from orchestrator.analysis.comparison.rates import Prices, Rate, rate
+from orchestrator.analysis.comparison.times import Key, Times
+from orchestrator.analysis.ratios import Ratio
+from orchestrator.store.records import CPU
+
+_COST = [
+    *("side", "choice", "environment", "seconds", "low", "high", "share", "per_hour", "paid_for"),
+    *("cost", "cost_low", "cost_high", "watts", "watts_of", "watt_hours"),
+]
+_BEST = ["by", "best", "candidates", "unpriced"]
+_BREAK_EVEN = ["bought", "rented", "ratio", "hours", "low", "high", "electricity_included"]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One choice for one case, in one environment."""
+
+    key: Key
+    side: str
+    is_cpu: bool
+    pace: float
+    rate: Rate
+
+    @property
+    def choice(self) -> str:
+        return self.key[0]
+
+
+class Offers:
+    """For each case, the choices worth considering."""
+
+    def __init__(self, trials: pd.DataFrame, times: Times, prices: Prices) -> None:
+        self._times = times
+        cases = _in_fastest_environments(good(trials), times, prices)
+        pairs = [(one.key, other.key) for case in cases.values() for one, other in permutations(case, 2)]
+        found = times.ratios([{one: 1, other: -1} for one, other in pairs])
+        self._ratios = dict(zip(pairs, map(Ratio._make, found.itertuples(index=False)), strict=True))
+        self._cases = {
+            case: [offer for offer in offers if not self._is_outrun_cpu(offer, offers)]
+            for case, offers in cases.items()
+        }
+
+    def costs(self) -> pd.DataFrame:
+        offers = [offer for case in self._cases.values() for offer in case]
+        seconds = self._times.seconds([offer.key for offer in offers])
+        rows = [_cost(offer, list(time)) for offer, time in zip(offers, seconds, strict=True)]
+        return pd.DataFrame(rows, columns=[*CASE, *_COST])
+
+    def best(self) -> pd.DataFrame:
+        """`best` is None where the intervals leave several candidates, or a choice has no price."""
+        rows: list[tuple[object, ...]] = []
+        for case, offers in self._cases.items():
+            fastest = self._unbeaten(offers, {offer.choice: 1 for offer in offers})
+            rows.append((*case, "time", fastest[0] if len(fastest) == 1 else None, fastest, []))
+            hourly = {offer.choice: offer.rate.hourly for offer in offers}
+            unpriced = [choice for choice, amount in hourly.items() if math.isnan(amount)]
+            cheapest = self._unbeaten([offer for offer in offers if offer.choice not in unpriced], hourly)
+            is_settled = len(cheapest) == 1 and not unpriced
+            rows.append((*case, "cost", cheapest[0] if is_settled else None, cheapest, unpriced))
+        return pd.DataFrame(rows, columns=[*CASE, *_BEST], dtype=object)
+
+    def break_even(self) -> pd.DataFrame:
+        """Hours of training on the bought machine after which it has paid for itself; infinity is never."""
+        rows = [
+            (*case, *self._break_even(bought, rented))
+            for case, offers in self._cases.items()
+            for bought in offers
+            for rented in offers
+            if math.isfinite(bought.rate.purchase) and math.isfinite(rented.rate.rent)
+        ]
+        return pd.DataFrame(rows, columns=[*CASE, *_BREAK_EVEN])
+
+    def _break_even(self, bought: Offer, rented: Offer) -> tuple[object, ...]:
+        slowness = (1, 1, 1) if bought is rented else self._ratios[bought.key, rented.key][:3]
+        included = math.isfinite(bought.rate.electricity)
+        running = bought.rate.electricity if included else 0
+        # An hour on a machine twice as slow replaces half an hour of rent.
+        savings = [rented.rate.rent / times - running for times in slowness]
+        hours = [math.inf if saving <= 0 else bought.rate.purchase / saving for saving in savings]
+        return bought.choice, rented.choice, slowness[0], *hours, included
+
+    def _unbeaten(self, offers: list[Offer], weights: dict[str, float]) -> list[str]:
+        """The leader by weighted time, and all that it does not clearly beat."""
+        ranked = sorted(offers, key=lambda offer: offer.pace * weights[offer.choice])
+        if not ranked or weights[ranked[0].choice] == 0:
+            return [offer.choice for offer in ranked if weights[offer.choice] == 0]
+        leader = ranked[0]
+        return [leader.choice] + [
+            offer.choice
+            for offer in ranked[1:]
+            if not self._exceeds(offer, leader, weights[offer.choice] / weights[leader.choice])
+        ]
+
+    def _is_outrun_cpu(self, offer: Offer, offers: list[Offer]) -> bool:
+        """A CPU stays in the running only where no GPU of its side is clearly faster."""
+        beside = [other for other in offers if other.side == offer.side and not other.is_cpu]
+        return offer.is_cpu and any(self._exceeds(offer, other) for other in beside)
+
+    def _exceeds(self, offer: Offer, other: Offer, weight: float = 1) -> bool:
+        found = self._ratios[offer.key, other.key]
+        return direction(found.low * weight, found.high * weight, found.basis) > 0
+
+
+def _in_fastest_environments(trials: pd.DataFrame, times: Times, prices: Prices) -> dict[Key, list[Offer]]:
+    """Each choice in its fastest environment, out of those that all ran if there are any."""
+    choices = trials.groupby(CASE)["choice"].transform("nunique")
+    is_common = trials.groupby(CELL)["choice"].transform("nunique") == choices
+    has_common = is_common.groupby([trials[name] for name in CASE]).transform("any")
+    eligible = trials[is_common | ~has_common]
+    rows_of = eligible.groupby(["choice", *CELL], sort=False).indices
+    cases: dict[Key, dict[str, Offer]] = {}
+    for key in sorted(rows_of, key=lambda key: (key[1], key[2] != "base", key[2], times.pace(key))):
+        offers = cases.setdefault(key[1:3], {})
+        if key[0] not in offers:
+            cell = eligible.iloc[rows_of[key]]
+            is_cpu = cell["gpu"].iloc[0] == CPU
+            offers[key[0]] = Offer(key, cell["side"].iloc[0], is_cpu, times.pace(key), rate(cell, prices))
+    return {case: list(offers.values()) for case, offers in cases.items()}
+
+
+def _cost(offer: Offer, seconds: list[float]) -> tuple[object, ...]:
+    choice, scenario, variant, environment = offer.key
+    paid = offer.rate
+    paid_for = "" if math.isnan(paid.hourly) else "electricity" if math.isnan(paid.rent) else "rent"
+    return (
+        *(scenario, variant, offer.side, choice, environment, *seconds),
+        *(paid.share, paid.hourly, paid_for, *(value * paid.hourly / 3600 for value in seconds)),
+        *(paid.watts, paid.watts_of, seconds[0] * paid.watts / 3600),
+    )

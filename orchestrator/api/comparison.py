@@ -1,0 +1,94 @@
+"""`orchestrator.compare`: machines against each other, by time and by cost."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import TypeVar
+
+import pandas as pd
+
+from orchestrator.analysis.comparison.rates import EQUAL, WHOLE, Prices, Share
+from orchestrator.analysis.comparison.result import Comparison, compared
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.store import sides as store
+from orchestrator.store.records import CPU
+from orchestrator.store.sides import Side
+from orchestrator.store.sources import Sources
+
+T = TypeVar("T")
+
+
+def compare(
+    *sources: Sources | Mapping[str, Sources],
+    price: Mapping[str, float] | None = None,
+    share: Mapping[str, Share] | None = None,
+    buy: Mapping[str, float] | None = None,
+    watts: Mapping[str, float] | None = None,
+    electricity: float | None = None,
+) -> Comparison:
+    """Each source is a side; one dict of sources names the sides itself. The rest are by side's name:
+    the hourly `price` of its host, a GPU's `share` of that host, its price to `buy`, and its `watts`."""
+    prices = Prices(price or {}, share or {}, buy or {}, watts or {}, electricity)
+    given = sources[0] if len(sources) == 1 and isinstance(sources[0], Mapping) else sources
+    return compare_sides(store.read(given), prices)  # type: ignore[arg-type]
+
+
+def compare_sides(sides: Sequence[Side], given: Prices) -> Comparison:
+    hourly = _amounts(sides, "price", given.hourly)
+    purchase = _amounts(sides, "buy", given.purchase)
+    watts = _amounts(sides, "watts", given.watts)
+    shares = _by_name(sides, "share", given.share)
+    if given.electricity is not None:
+        _check_amount("electricity", given.electricity)
+        if not purchase:
+            raise UserError(
+                "Electricity is paid only for a machine of your own. Say which side that is with "
+                "--buy SIDE=AMOUNT; the amount is 0 if you have it already."
+            )
+    trials = store.trials_of(sides)
+    shares = {side: _checked_share(share, trials[trials["side"] == side]) for side, share in shares.items()}
+    return compared(trials, Prices(hourly, shares, purchase, watts, given.electricity))
+
+
+def _by_name(sides: Sequence[Side], what: str, values: Mapping[str, T]) -> dict[str, T]:
+    if not isinstance(values, Mapping):
+        raise UserError(f"{what} is given by side, as in {what}={{{sides[-1].name!r}: {values!r}}}.")
+    named = {store.find(sides, str(text)): value for text, value in values.items()}
+    if len(named) < len(values):
+        raise UserError(f"{what} is given twice for one side, among: {', '.join(map(str, values))}.")
+    return named
+
+
+def _amounts(sides: Sequence[Side], what: str, amounts: Mapping[str, float]) -> dict[str, float]:
+    named = _by_name(sides, what, amounts)
+    for side, amount in named.items():
+        _check_amount(f"{what} for {side}", amount)
+    return named
+
+
+def _check_amount(what: str, amount: float) -> None:
+    if not isinstance(amount, Real) or not 0 <= amount < math.inf:
+        raise UserError(f"The value of {what} must be a number, 0 or more, and not {amount!r}.")
+
+
+def _checked_share(share: Share, side: pd.DataFrame) -> Share:
+    if share in (WHOLE, EQUAL):
+        return share
+    for fraction in share.values() if isinstance(share, Mapping) else [share]:
+        if not isinstance(fraction, Real) or not 0 < float(fraction) <= 1:
+            raise UserError(
+                f"A GPU's share of {side['side'].iloc[0]} must be {WHOLE}, {EQUAL}, or above 0 and at most "
+                f"1 (100%), and not {fraction!r}."
+            )
+    if not isinstance(share, Mapping):
+        return share
+    models = [model for model in side["gpu"].unique() if model != CPU]
+    return {_model(text, models): fraction for text, fraction in share.items()}
+
+
+def _model(text: str, models: list[str]) -> str:
+    """`T4` will do for `Tesla T4`."""
+    found = [text] if text in models else [model for model in models if text.casefold() in model.casefold()]
+    if len(found) != 1:
+        raise unknown_name("GPU model", text, models)
+    return found[0]

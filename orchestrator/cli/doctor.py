@@ -1,0 +1,22 @@
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.output import Output, emit, format_option
+
+
+def doctor(
+    environments: Annotated[
+        list[str] | None,
+        typer.Option("--env", metavar="ENV", help="Check this one instead of the pinned ones. Repeatable."),
+    ] = None,
+    format: Annotated[str, format_option("table", "json", "markdown")] = "table",
+    output: Output = None,
+) -> None:
+    """Show what this host has, what can run on it, and how to mend the rest."""
+    from orchestrator.environments import catalog
+    from orchestrator.hardware.checkup import examine
+    from orchestrator.report.doctor import document
+
+    chosen = [catalog.resolve(text) for text in environments] if environments else catalog.pinned()
+    emit(document(examine(chosen)), format, output)

@@ -1,0 +1,60 @@
+"""A comparison as a document: the answer, the times, why they differ, the cost, and what to beware of."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from orchestrator.analysis.comparison.choices import training
+from orchestrator.analysis.comparison.gaps import headline
+from orchestrator.analysis.comparison.result import Comparison
+from orchestrator.report.comparison import answer, causes, cautions, cost, times
+from orchestrator.report.comparison.wording import pair_name
+from orchestrator.report.document import Block, Bullets, Document
+from orchestrator.report.text import case_name
+from orchestrator.store.sides import Side
+
+_FRAMES = (
+    *("totals", "scenarios", "cells", "missing", "differences"),
+    *("parts", "probes", "causes", "cost", "best", "break_even"),
+)
+
+
+def document(result: Comparison, sides: Sequence[Side], currency: str = "") -> Document:
+    said = answer.sentence(result)
+    findings = [*answer.findings(result), *cost.findings(result)]
+    warnings = cautions.notes(result)
+    blocks: list[Block] = [Bullets(findings)] if findings else []
+    blocks += times.blocks(result, sides) + causes.blocks(result, sides) + cost.blocks(result, currency)
+    data = {"answer": said, "findings": findings, "cautions": warnings, "currency": currency or None}
+    data |= {"sides": [side.name for side in sides]} | {name: getattr(result, name) for name in _FRAMES}
+    return Document(
+        title=" against ".join(side.name for side in sides),
+        answer=said,
+        blocks=blocks + cautions.blocks(warnings),
+        data=data,
+        rows=_rows(result),
+        frames=_charted(result, currency),
+    )
+
+
+def _rows(result: Comparison) -> pd.DataFrame:
+    """A row for each matched cell, with the cost and energy of an epoch on both choices."""
+    rows = result.cells
+    rates = result.cost.set_index(["choice", "scenario", "variant"])[["per_hour", "watts"]]
+    for side in ("slow", "fast"):
+        rate = rows[[side, "scenario", "variant"]].join(rates, on=[side, "scenario", "variant"])
+        hours = rows[f"{side}_seconds"] / 3600
+        rows = rows.assign(**{f"{side}_cost": rate["per_hour"] * hours})
+    return rows
+
+
+def _charted(result: Comparison, currency: str) -> dict[str, pd.DataFrame]:
+    cases, totals = headline(result.scenarios), result.totals
+    by_case = [case_name(case.scenario, case.variant) for case in cases.itertuples()]
+    ratios = pd.concat([totals.assign(label="all scenarios"), cases.assign(label=by_case)])
+    return {
+        "trials": training(result.trials),
+        "ratios": ratios.assign(chart=list(map(pair_name, ratios["slow"], ratios["fast"]))),
+        "parts": result.parts.assign(label=list(map(pair_name, result.parts["slow"], result.parts["fast"]))),
+        "cost": result.cost.assign(label=result.cost["choice"], currency=currency),
+    }

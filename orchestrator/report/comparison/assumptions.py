@@ -1,0 +1,100 @@
+"""Each price as it was understood, and what was assumed where the user did not say."""
+
+import math
+import shlex
+
+import pandas as pd
+
+from orchestrator.analysis.comparison.choices import CASE
+from orchestrator.analysis.comparison.rates import CARD, Prices, host_price
+from orchestrator.analysis.comparison.result import Comparison
+from orchestrator.report.comparison.wording import listed
+from orchestrator.store.records import CPU
+
+
+def assumptions(result: Comparison, currency: str) -> list[str]:
+    prices, found = result.prices, []
+    for _, trials in result.trials.groupby("side", sort=False):
+        side = trials["side"].iloc[0]
+        costs = result.cost[result.cost["side"] == side]
+        payment = _rent(trials, prices, currency) + _purchase(costs, side, prices, currency)
+        unpriced = [
+            f"{side} has no price. Give {_flag('price', side, 'AMOUNT')} or {_flag('buy', side, 'AMOUNT')}."
+        ]
+        found.append(" ".join([*payment, *_division(trials, costs, prices)] if payment else unpriced))
+    measured = result.cost.loc[result.cost["watts_of"] == CARD, "side"]
+    if not measured.empty:
+        found.append(
+            f"Energy on {listed(measured)} is the card's alone, and the whole machine draws more. "
+            f"Give that with {_flag('watts', measured.iloc[0], 'WATTS')}."
+        )
+    if result.trials["environment"].nunique() > 1:
+        common = result.cost.groupby(CASE)["environment"].nunique().eq(1).all()
+        found.append(
+            "Each choice is taken in its fastest environment, of those that all ran if there are any."
+            + ("" if common else " That is not the same one for all; --format json names each.")
+        )
+    if not result.break_even.empty:
+        found.append("Idle time, start-up, storage, data transfer, upkeep and resale are not counted.")
+    return found
+
+
+def _flag(name: str, side: str, value: str) -> str:
+    return f"--{name} {shlex.quote(f'{side}={value}')}"
+
+
+def _money(amount: float, currency: str) -> str:
+    """In full, so that a misread amount is seen."""
+    number = (
+        f"{amount:,.0f}" if amount == round(amount) else f"{amount:,.4f}".removesuffix("0").removesuffix("0")
+    )
+    return f"{currency}{number}" if len(currency) == 1 else f"{number} {currency}".rstrip()
+
+
+def _rent(trials: pd.DataFrame, prices: Prices, currency: str) -> list[str]:
+    side = trials["side"].iloc[0]
+    if math.isnan(host_price(trials, prices)):
+        return []
+    recorded = side not in prices.hourly
+    amounts = sorted(trials["price_per_hour"].dropna().unique()) if recorded else [prices.hourly[side]]
+    kinds = listed(trials["instance_type"].dropna())
+    rent = f"{side}{f' ({kinds})' if kinds else ''} is rented at "
+    rent += f"{listed((_money(amount, currency) for amount in amounts), 'or')} an hour for a whole host"
+    rent += ", as given to matrix" if recorded else ""
+    return [rent + ("; each choice pays the mean of its runs." if len(amounts) > 1 else ".")]
+
+
+def _purchase(costs: pd.DataFrame, side: str, prices: Prices, currency: str) -> list[str]:
+    if side not in prices.purchase:
+        return []
+    found = [f"{side} costs {_money(prices.purchase[side], currency)} to buy, which is in no epoch's cost."]
+    if prices.electricity is None:
+        return [*found, "Its electricity is left out; give the price of a kWh with --electricity."]
+    draw = f" and draws {prices.watts[side]:g} W" if side in prices.watts else ""
+    found.append(f"It pays {_money(prices.electricity, currency)} a kWh{draw}.")
+    if unknown := listed(costs.loc[costs["watts"].isna(), "choice"]):
+        found.append(
+            f"The power of {unknown} was not measured; give it with {_flag('watts', side, 'WATTS')}."
+        )
+    return found
+
+
+def _division(trials: pd.DataFrame, costs: pd.DataFrame, prices: Prices) -> list[str]:
+    side = trials["side"].iloc[0]
+    on_gpus = trials[trials["gpu"] != CPU]
+    if side in prices.share:
+        shares = costs[costs["choice"].isin(on_gpus["choice"])].drop_duplicates("choice")
+        each = listed(
+            f"{row.share:.1%}".replace(".0%", "%") + f" for {row.choice}" for row in shares.itertuples()
+        )
+        return [f"One GPU carries {each}."] if each else []
+    most = max(
+        on_gpus["gpu_count"].fillna(0).tolist() + on_gpus.groupby("host_id")["gpu"].nunique().tolist(),
+        default=0,
+    )
+    if most < 2:
+        return []
+    return [
+        f"Assumed: one job pays for the whole host, though it uses one of {most:.0f} GPUs. "
+        f"If you keep them all busy, give {_flag('share', side, 'equal')}."
+    ]

@@ -1,0 +1,93 @@
+"""What `doctor` says about this host."""
+
+from dataclasses import asdict
+
+from orchestrator.hardware.checkup import Checkup, Fit
+from orchestrator.report.document import Block, Bullets, Document, Heading, Paragraph, Table
+from orchestrator.report.text import counted, size
+from orchestrator.store.records import CPU, Device, Host
+
+
+def document(checkup: Checkup) -> Document:
+    mend = [Heading("To mend"), Bullets(checkup.problems)] if checkup.problems else []
+    blocks = [*mend, *_host(checkup.host), *_gpus(checkup), *_environments(checkup), *_runtime(checkup)]
+    records = {"host": checkup.host.model_dump(), "gpus": [gpu.model_dump() for gpu in checkup.gpus]}
+    return Document(f"Check of {checkup.host.name}", _answer(checkup), blocks, asdict(checkup) | records)
+
+
+def _answer(checkup: Checkup) -> str:
+    if not checkup.can_run_trials:
+        return "This host cannot run trials, but it can read and compare results."
+    working = {device for fit in checkup.environments for device in _runs_on(fit)} - {CPU}
+    where = f"{counted(len(working), 'GPU')} and the CPU" if working else "the CPU only"
+    mend = f"{counted(len(checkup.problems), 'thing')} to mend" if checkup.problems else "Nothing to mend"
+    return f"This host can run trials on {where}. {mend}."
+
+
+def _runs_on(fit: Fit) -> list[str]:
+    return [device for device, obstacle in fit.obstacles.items() if not obstacle]
+
+
+def _host(host: Host) -> list[Block]:
+    quota = f", with a quota of {host.cpu_quota:g}" if host.cpu_quota else ""
+    facts = {
+        "Name": f"{host.name} (id {host.id})",
+        "System": f"{host.system}, kernel {host.kernel}",
+        "CPU": f"{host.cpu_model or 'unknown'}, {counted(host.usable_cores or 0, 'usable core')}{quota}",
+        "Memory": host.memory_bytes and size(host.memory_bytes),
+        "Virtualisation": host.virtualisation,
+        "Instance type": host.instance_type,
+    }
+    lines = [f"{name}: {fact}" for name, fact in facts.items() if fact]
+    if host.wsl:
+        lines.append("Results from WSL2 do not describe native Windows.")
+    return [Heading("Host"), Bullets(lines)]
+
+
+def _gpus(checkup: Checkup) -> list[Block]:
+    blocks: list[Block] = []
+    if checkup.gpus:
+        blocks.append(Paragraph(f"Driver {checkup.driver}. Indices are those that nvidia-smi shows."))
+        blocks.append(Bullets([_gpu(gpu, gpu.id in checkup.hidden) for gpu in checkup.gpus]))
+    blocks += map(Paragraph, checkup.notes)
+    return [Heading("GPUs"), *(blocks or [Paragraph("None can be used until the above is mended.")])]
+
+
+def _gpu(gpu: Device, hidden: bool) -> str:
+    facts = [
+        gpu.name,
+        gpu.memory_bytes and f"{gpu.memory_bytes / 2**20:.0f} MiB",
+        gpu.capability and f"compute capability {gpu.capability}",
+        gpu.settings.get("display_active") and "drives a display",
+        hidden and "hidden",
+        gpu.id,
+    ]
+    return f"{gpu.index}: {', '.join(str(fact) for fact in facts if fact)}"
+
+
+def _environments(checkup: Checkup) -> list[Block]:
+    if not checkup.environments:
+        return []
+    gpus = {gpu.id: gpu for gpu in checkup.gpus}
+    rows, reasons = [], []
+    for fit in checkup.environments:
+        indices = dict.fromkeys(str(gpus[device].index) for device in _runs_on(fit) if device != CPU)
+        needs = f"{size(fit.download_bytes)} download, {size(fit.disk_bytes)} disk"
+        where = f"CPU, GPU {', '.join(indices)}" if indices else "CPU"
+        rows.append([fit.environment, where, needs if fit.disk_bytes else "ready"])
+        reasons += [
+            f"{fit.environment} on {gpus[device].name}: {obstacle}"
+            for device, obstacle in fit.obstacles.items()
+            if obstacle
+        ]
+    why_not = [Paragraph("Pairs that cannot work:"), Bullets(list(dict.fromkeys(reasons)))] if reasons else []
+    return [Heading("Environments"), Table(["Environment", "Runs on", "To build"], rows), *why_not]
+
+
+def _runtime(checkup: Checkup) -> list[Block]:
+    lines = [
+        f"Docker: version {checkup.docker}" if checkup.docker else "Docker: not reachable, and not needed",
+        f"--runtime auto takes {checkup.runtime}: {checkup.runtime_reason}",
+        f"Cache: {checkup.cache}, with {size(checkup.free_bytes)} free",
+    ]
+    return [Heading("Runtime"), Bullets(lines)] if checkup.can_run_trials else []

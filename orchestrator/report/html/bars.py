@@ -1,0 +1,203 @@
+"""Charts with a row for each figure: ratios, effects, the split of a gap, and cost."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from orchestrator.report.html.drawing import (
+    AMBER,
+    BLUE,
+    FAINT,
+    GREEN,
+    INK,
+    RED,
+    RULE,
+    Chart,
+    Section,
+    canvas,
+    inline,
+    shortened,
+    shown_of,
+)
+from orchestrator.report.text import case_name, figure, with_interval
+
+_MOST_CHARTS = 6
+_MOST_ROWS = 12
+_ROW_HEIGHT = 30
+_ROW_LETTERS = 58
+_VERDICT_COLOURS = {"regression": RED, "inconclusive": AMBER, "pass": GREEN}
+_SOFTWARE = {"environment", "driver", "tensorflow", "cuda"}
+_HARDWARE = {"gpu", "host"}
+_LEAST_REACH = 1.1  # or a change of 1% would fill the chart
+
+
+@dataclass(frozen=True)
+class _Bar:
+    label: str
+    ratio: float
+    low: float
+    high: float
+    colour: str = BLUE
+    start: float = 1
+
+    @property
+    def points(self) -> list[float]:
+        ends = (1, self.ratio, self.low, self.high)
+        return [self.start * end for end in ends if 0 < end < math.inf]
+
+
+def ratios(frame: pd.DataFrame) -> Section:
+    """Columns: label, ratio, low, high; optionally verdict, tolerance, and the title of the row's chart."""
+    columns = ["chart", "label", "ratio", "low", "high", "verdict", "tolerance"]
+    frame = _drawable(frame.reindex(columns=columns)).astype({"chart": object}).fillna({"chart": ""})
+    rank = pd.DataFrame({"settled": frame["verdict"].ne("regression"), "size": -np.log(frame["ratio"]).abs()})
+    shown = frame.loc[rank.sort_values(["settled", "size"]).index[: 3 * _MOST_ROWS].sort_values()]
+    bars = {
+        row.Index: _Bar(row.label, row.ratio, row.low, row.high, _VERDICT_COLOURS.get(row.verdict, BLUE))
+        for row in shown.itertuples()
+    }
+    limit = 1 + shown["tolerance"].max()
+    charts = []
+    for title, rows in shown.groupby("chart", sort=False):
+        for piece in np.array_split(rows.index, math.ceil(len(rows) / _MOST_ROWS)):
+            verdicts = set(rows["verdict"][piece])
+            legend = {name: colour for name, colour in _VERDICT_COLOURS.items() if name in verdicts}
+            svg = _ratio_chart([bars[row] for row in piece], list(bars.values()), limit)
+            charts.append(Chart(title, svg, legend))
+    note = "To the right of 1 is slower. Thin lines are 95% intervals."
+    note += " The dashed line is the tolerance." if math.isfinite(limit) else ""
+    return Section("Ratios of time", note + shown_of(len(bars), len(frame), "ratios, the largest"), charts)
+
+
+def effects(frame: pd.DataFrame) -> Section:
+    frame = _drawable(frame).fillna({"within": ""})
+    frame = frame.assign(is_variant=frame["variant"] != "base", is_within=frame["within"] != "")
+    contrasts = list(frame.groupby(["factor", "level", "reference"], sort=False, dropna=False))
+    largest = sorted(contrasts, key=lambda contrast: -np.log(contrast[1]["ratio"]).abs().mean())
+    rows = {
+        f"{factor}: {level} against {reference}": _effect_bars(group, _colour(factor))
+        for (factor, level, reference), group in largest[:_MOST_CHARTS]
+    }
+    scale = [bar for bars in rows.values() for bar in bars]
+    note = "Time with the first, as a ratio of time with the second. Thin lines are 95% intervals."
+    charts = [Chart(title, _ratio_chart(bars, scale)) for title, bars in rows.items()]
+    return Section("Effects", note + shown_of(len(scale), len(frame), "effects"), charts)
+
+
+def parts(frame: pd.DataFrame) -> Section:
+    frame = _drawable(frame.reindex(columns=["label", "scenario", "variant", "part", "ratio", "low", "high"]))
+    frame = frame[frame["part"] != "interaction"].fillna({"label": ""})  # it stands outside the product
+    gaps = list(frame.groupby(["label", "scenario", "variant"], sort=False))
+    charts = []
+    for (label, scenario, variant), gap in sorted(gaps, key=lambda gap: gap[0][2] != "base")[:_MOST_CHARTS]:
+        bars = _steps(gap)
+        title = f"{label}: {case_name(scenario, variant)}".removeprefix(": ")
+        charts.append(Chart(title, _ratio_chart(bars, bars)))
+    note = (
+        "The parts multiply to the total. Software is blue and hardware amber. "
+        "Factors joined by + changed together, so the data cannot tell them apart."
+    )
+    return Section("The split of the gap", note + shown_of(len(charts), len(gaps), "gaps"), charts)
+
+
+def cost(frame: pd.DataFrame) -> Section:
+    """Columns: scenario, variant, label, and cost or watt_hours; optionally currency."""
+    frame = frame.reindex(columns=["scenario", "variant", "label", "cost", "watt_hours", "currency"])
+    charts, total = [], 0
+    for column, title in (("cost", "cost"), ("watt_hours", "energy")):
+        cases = list(frame[frame[column] > 0].groupby(["scenario", "variant"], sort=False))
+        total += len(cases)
+        for case, choices in sorted(cases, key=lambda case: case[0][1] != "base")[:_MOST_CHARTS]:
+            unit = " Wh" if column == "watt_hours" else f" {choices['currency'].fillna('').iloc[0]}".rstrip()
+            least = choices.nsmallest(_MOST_ROWS, column)
+            svg = _amount_chart(list(least["label"]), list(least[column]), unit)
+            charts.append(Chart(f"{case_name(*case)}: {title}", svg))
+    note = "Less is better. The tables below give the intervals and what was assumed."
+    return Section("Cost and energy of an epoch", note + shown_of(len(charts), total, "charts"), charts)
+
+
+def _drawable(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.astype(dict.fromkeys(("ratio", "low", "high"), float)).reset_index(drop=True)
+    return frame[frame["ratio"].between(0, math.inf, inclusive="neither")]
+
+
+def _colour(factor: str) -> str:
+    joined = set(factor.split("+"))
+    return BLUE if joined <= _SOFTWARE else AMBER if joined <= _HARDWARE else FAINT
+
+
+def _effect_bars(contrast: pd.DataFrame, colour: str) -> list[_Bar]:
+    first = contrast.sort_values(["is_variant", "is_within"], kind="stable").head(_MOST_ROWS)
+    bars = []
+    for row in first.sort_values(["scenario", "variant"], kind="stable").itertuples():
+        label = case_name(row.scenario, row.variant) + (f", {row.within}" if row.within else "")
+        bars.append(_Bar(label, row.ratio, row.low, row.high, colour))
+    return bars
+
+
+def _steps(gap: pd.DataFrame) -> list[_Bar]:
+    """Each part starts where the one before ended, so together they reach the total."""
+    bars, reached = [], 1.0
+    for row in gap[gap["part"] != "total"].itertuples():
+        bars.append(_Bar(row.part, row.ratio, row.low, row.high, _colour(row.part), reached))
+        reached *= row.ratio
+    totals = gap[gap["part"] == "total"]
+    return bars + [_Bar("total", row.ratio, row.low, row.high, INK) for row in totals.itertuples()]
+
+
+def _labelled_rows(labels: Sequence[str], values: Sequence[str], bottom: float) -> Axes:
+    """Words go above their bar, which leaves both the whole of a phone's width."""
+    axes = canvas(_ROW_HEIGHT * len(labels), left=4, right=4, bottom=bottom)
+    axes.set(ylim=(len(labels) - 0.3, -0.65), yticks=[], xticks=[])
+    axes.spines[["left", "bottom"]].set_visible(False)
+    across = axes.get_yaxis_transform()
+    behind = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+    for row, (label, value) in enumerate(zip(labels, values, strict=True)):
+        axes.text(0, row - 0.24, shortened(label, _ROW_LETTERS - len(value)), transform=across, bbox=behind)
+        axes.text(1, row - 0.24, value, transform=across, ha="right", color=FAINT, bbox=behind)
+    return axes
+
+
+def _ratio_chart(bars: Sequence[_Bar], scale: Sequence[_Bar], limit: float = math.nan) -> Markup:
+    values = [with_interval(bar.ratio, bar.low, bar.high) for bar in bars]
+    axes = _labelled_rows([bar.label for bar in bars], values, bottom=16)
+    for row, bar in enumerate(bars):
+        axes.barh(row, math.log(bar.ratio), 0.26, math.log(bar.start), color=bar.colour, alpha=0.45)
+        axes.plot(math.log(bar.start * bar.ratio), row, "o", color=bar.colour, markersize=4)
+        if 0 < bar.low <= bar.high < math.inf:
+            axes.plot(np.log([bar.start * bar.low, bar.start * bar.high]), [row, row], color=INK, linewidth=1)
+    points = [1 / _LEAST_REACH, _LEAST_REACH, *(point for bar in scale for point in bar.points)]
+    if math.isfinite(limit):
+        points.append(limit)
+        axes.axvline(math.log(limit), color=RED, linewidth=0.8, linestyle="--")
+    _ratio_axis(axes, min(points), max(points))
+    return inline(axes)
+
+
+def _ratio_axis(axes: Axes, least: float, most: float) -> None:
+    """Logarithmic, so that twice as fast and twice as slow are equally far from 1."""
+    if most / least > 4:
+        base = 2 if most / least < 100 else 10
+        powers = MaxNLocator(6, integer=True).tick_values(math.log(least, base), math.log(most, base))
+        ticks = [base**power for power in powers]
+    else:
+        ticks = list(MaxNLocator(6, steps=[1, 2, 5]).tick_values(least, most))
+    ticks = [tick for tick in ticks if least <= tick <= most]
+    axes.set_xticks(np.log(ticks), [f"{tick:.4g}x" for tick in ticks])
+    margin = 0.06 * math.log(most / least)
+    axes.set_xlim(math.log(least) - margin, math.log(most) + margin)
+    axes.grid(axis="x", color=RULE, linewidth=0.6)
+    axes.axvline(0, color=FAINT, linewidth=0.8)
+
+
+def _amount_chart(labels: Sequence[str], amounts: Sequence[float], unit: str) -> Markup:
+    axes = _labelled_rows(labels, [f"{figure(amount)}{unit}" for amount in amounts], bottom=0)
+    axes.barh(range(len(amounts)), amounts, 0.26, color=BLUE, alpha=0.6)
+    axes.set_xlim(0, max(amounts))
+    return inline(axes)

@@ -1,0 +1,96 @@
+"""What all charts share: their size, their style, and the way into the page."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from orchestrator.report.text import printable
+
+WIDTH = 330  # points: a phone shows a chart at about its true size, and a desktop three abreast
+INK, FAINT, RULE = "#1c2430", "#5b6675", "#dde2e8"
+BLUE, RED, AMBER, GREEN = "#2166ac", "#b2182b", "#b36b00", "#1b7f5c"
+LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")  # colour-blind safe
+
+_STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",  # text stays text: small, searchable, and in any script
+    "svg.hashsalt": "orchestrate",  # the same report twice is the same file
+    "text.parse_math": False,  # a label may hold $ signs
+    "font.size": 10,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": FAINT,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": RULE,
+    "xtick.color": FAINT,
+    "ytick.color": FAINT,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+}
+# Group ids would repeat from chart to chart, and the page's style sheet sets the font.
+_NOT_NEEDED_INLINE = re.compile(r"""(?<=<g) id="[^"]*"|; font-family: [^;"]*(?=[^<>]*>)|(?<=>)\n\s*(?=<)""")
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    svg: Markup
+    legend: dict[str, str] = field(default_factory=dict)  # label to colour; in HTML, where it can wrap
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str
+    charts: list[Chart]
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, not matplotlib
+        yield
+
+
+def canvas(height: float, left: float = 0, right: float = 0, top: float = 0, bottom: float = 0) -> Axes:
+    """Axes `height` points tall inside margins. Fixed margins save the costly pass that measures text."""
+    whole = top + height + bottom
+    figure = Figure(figsize=(WIDTH / 72, whole / 72))
+    return figure.add_axes((left / WIDTH, bottom / whole, 1 - (left + right) / WIDTH, height / whole))
+
+
+def inline(axes: Axes) -> Markup:
+    drawn = io.StringIO()
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(drawn, format="svg", metadata=no_metadata, transparent=True)
+    svg = drawn.getvalue()
+    return Markup(_NOT_NEEDED_INLINE.sub("", svg[svg.index("<svg") :]))  # matplotlib has escaped the text
+
+
+def shortened(label: str, length: int) -> str:
+    """Cut in the middle, since names tend to differ at their ends."""
+    label = printable(label)
+    return label if len(label) <= length else f"{label[: length // 2]}…{label[-((length - 1) // 2) :]}"
+
+
+def wrapped(label: str, length: int, lines: int) -> str:
+    pieces = textwrap.wrap(printable(label), length)
+    if len(pieces) > lines:
+        pieces[lines - 1 :] = [f"…{' '.join(pieces)[-(length - 1) :]}"]
+    return "\n".join(pieces)
+
+
+def shown_of(shown: int, total: int, things: str) -> str:
+    return f" Shown: {shown} of {total:,} {things}." if shown < total else ""

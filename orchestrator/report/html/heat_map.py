@@ -1,0 +1,107 @@
+"""For each scenario, environment by device, coloured by how far a cell is behind the fastest."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib import colormaps
+from matplotlib.patches import Rectangle
+
+from orchestrator.analysis.ratios import typical
+from orchestrator.report.html.drawing import (
+    FAINT,
+    INK,
+    WIDTH,
+    Chart,
+    Section,
+    canvas,
+    inline,
+    shown_of,
+    wrapped,
+)
+from orchestrator.report.html.places import places
+from orchestrator.report.text import case_name, figure
+from orchestrator.store.records import SKIPPED
+
+_MOST_CHARTS = 6
+_MOST_ROWS = 14
+_MOST_COLUMNS = 5
+_ROW_HEIGHT = 32
+_LETTER = 5.4  # points, at the size of the labels
+_LEAST_DARKEST = 3  # the darkest colour is at least this ratio, or noise would look like a finding
+_EMPTY = "#f1f3f6"
+
+
+def section(trials: pd.DataFrame) -> Section:
+    described = trials.reindex(columns=["scenario", "variant", "kind"])
+    cases = described.drop_duplicates(["scenario", "variant"])
+    cases = cases.assign(later=cases["kind"].eq("probe") + 2 * cases["variant"].ne("base"))
+    first = cases.sort_values(["later", "scenario"]).head(_MOST_CHARTS)
+    charts = [
+        _chart(case_name(*case), trials[(trials["scenario"] == case[0]) & (trials["variant"] == case[1])])
+        for case in zip(first["scenario"], first["variant"], strict=True)
+    ]
+    note = "Time for an epoch (or one unit of work), and its ratio to the fastest cell. Darker is slower."
+    return Section("Environment by device", note + shown_of(len(charts), len(cases), "cases"), charts)
+
+
+def _chart(title: str, trials: pd.DataFrame) -> Chart:
+    trials = trials.assign(place=places(trials))
+    across, down = sorted(("place", "environment"), key=lambda name: trials[name].nunique())
+    columns, rows = sorted(trials[across].unique()), sorted(trials[down].unique())
+    if len(columns) > _MOST_COLUMNS or len(rows) > _MOST_ROWS:
+        title += " (in part)"
+    columns, rows = columns[:_MOST_COLUMNS], rows[:_MOST_ROWS]
+    shown = trials[trials[across].isin(columns) & trials[down].isin(rows)]
+    cells = {
+        (rows.index(row), columns.index(column)): cell
+        for (row, column), cell in shown.groupby([down, across])
+    }
+    return Chart(title, _drawn(rows, columns, _contents(cells)))
+
+
+def _contents(cells: dict[tuple[int, int], pd.DataFrame]) -> dict[tuple[int, int], tuple[str, float]]:
+    """The words of each cell, and its ratio to the fastest, which is NaN where it has no time."""
+    good = {at: cell[cell["status"] == "ok"] for at, cell in cells.items()}
+    good = {at: cell for at, cell in good.items() if not cell.empty}
+    in_seconds = any(_has_seconds(cell) for cell in good.values())
+    times = {at: typical(cell).value for at, cell in good.items() if _has_seconds(cell) == in_seconds}
+    contents = {at: (_why_not(cell), math.nan) for at, cell in cells.items()}
+    for at, time in times.items():
+        ratio = time / min(times.values())
+        speed = f"{figure(time)} s" if in_seconds else f"{figure(1 / time)}/s"
+        contents[at] = f"{speed}\n{figure(ratio)}x", ratio
+    return contents
+
+
+def _has_seconds(cell: pd.DataFrame) -> bool:
+    return "seconds" in cell and bool(cell["seconds"].notna().all())
+
+
+def _why_not(cell: pd.DataFrame) -> str:
+    if cell["status"].eq("ok").any():
+        return "a rate"  # which cannot be set against times
+    return SKIPPED if cell["status"].eq(SKIPPED).all() else "failed"
+
+
+def _drawn(rows: list[str], columns: list[str], contents: dict[tuple[int, int], tuple[str, float]]) -> Markup:
+    row_labels = [wrapped(row, 20, lines=2) for row in rows]
+    left = 8 + _LETTER * max(len(line) for label in row_labels for line in label.splitlines() or [""])
+    letters = int((WIDTH - left) / len(columns) / _LETTER)
+    column_labels = [wrapped(column, letters, lines=3) for column in columns]
+    top = 6 + 11.5 * max(label.count("\n") + 1 for label in column_labels)
+    axes = canvas(_ROW_HEIGHT * len(rows), left=left, top=top)
+    axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
+    axes.set_xticks(range(len(columns)), column_labels, fontsize=9.5, color=INK)
+    axes.set_yticks(range(len(rows)), row_labels, fontsize=9.5, color=INK)
+    axes.tick_params(labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    darkest = np.nanmax([_LEAST_DARKEST, *(ratio for _, ratio in contents.values())])
+    for (row, column), (words, ratio) in contents.items():
+        depth = math.log(ratio) / math.log(darkest)
+        fill = _EMPTY if math.isnan(depth) else colormaps["Blues"](0.12 + 0.76 * depth)
+        axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, facecolor=fill, edgecolor="white", lw=2))
+        colour = FAINT if math.isnan(depth) else "white" if depth > 0.68 else INK
+        axes.text(column, row, words, ha="center", va="center", color=colour, fontsize=9.5)
+    return inline(axes)

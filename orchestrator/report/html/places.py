@@ -1,0 +1,19 @@
+"""Names for the devices in a chart: as short as can be, without pooling what is unlike."""
+
+import pandas as pd
+
+from orchestrator.analysis.comparison.choices import told_apart
+from orchestrator.store.records import CPU
+
+_MOST_HOSTS_BY_NAME = 4  # a fleet is drawn by GPU model
+
+
+def places(trials: pd.DataFrame) -> pd.Series:
+    """For each trial, its GPU model and whatever else tells its device from the others."""
+    names = trials["gpu"].fillna("unknown").replace(CPU, "CPU").astype(str)
+    sides, hosts = trials.reindex(columns=["side", "host"]).nunique()
+    if sides > 1:
+        names += ", " + trials["side"]
+    elif 1 < hosts <= _MOST_HOSTS_BY_NAME:
+        names += (", " + trials["host"]).fillna("")
+    return told_apart(names, trials, {"driver": "driver ", "runtime": ""})

@@ -1,0 +1,74 @@
+"""Where the figures come from: the runs and the software that made them."""
+
+from datetime import UTC, datetime
+
+import pandas as pd
+
+from orchestrator.report.document import Block, Heading, Paragraph, Table
+from orchestrator.report.text import counted
+from orchestrator.store.records import CPU, SKIPPED
+
+_MOST_ROWS = 12
+_OF_A_RUN = {
+    "side": "Side",
+    "label": "Label",
+    "host": "Host",
+    "instance_type": "Instance",
+    "cpu_model": "CPU",
+    "gpus": "GPUs",
+    "driver": "Driver",
+    "runtime": "Runtime",
+    "started": "Started (UTC)",
+    "run": "Run",
+}
+_OF_AN_ENVIRONMENT = {
+    "environment": "Environment",
+    "tensorflow": "TensorFlow",
+    "keras": "Keras",
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "lock_hash": "Lock",
+}
+
+
+def blocks(trials: pd.DataFrame) -> list[Block]:
+    ran = trials[trials["status"] != SKIPPED]
+    if ran.empty:
+        return []
+    failed = int(ran["status"].ne("ok").sum())
+    tally = f"{counted(len(ran), 'trial')}, of which {failed or 'none'} failed."
+    return [Heading("Provenance"), Paragraph(tally), *_runs(ran), *_environments(ran)]
+
+
+def _runs(trials: pd.DataFrame) -> list[Block]:
+    known = trials.reindex(columns=[*_OF_A_RUN, "gpu"])
+    runs = known.groupby(["side", "host", "run"], dropna=False, sort=False)
+    rows = [_run(run) for _, run in known[runs.ngroup() < _MOST_ROWS].groupby(runs.ngroup())]
+    return _table(pd.DataFrame(rows), _OF_A_RUN, runs.ngroups)
+
+
+def _run(trials: pd.DataFrame) -> dict[str, str]:
+    described = {name: _listed(trials[name]) for name in _OF_A_RUN if name != "started"}
+    started = pd.to_numeric(trials["started"], errors="coerce").min()
+    when = f"{datetime.fromtimestamp(started, UTC):%Y-%m-%d %H:%M}" if 0 < started < 1e11 else ""
+    return described | {"gpus": _listed(trials["gpu"][trials["gpu"] != CPU]), "started": when}
+
+
+def _listed(values: pd.Series) -> str:
+    distinct = [str(value) for value in values.dropna().unique()]
+    return ", ".join(distinct[:4]) + (", ..." if len(distinct) > 4 else "")
+
+
+def _environments(trials: pd.DataFrame) -> list[Block]:
+    stacks = trials.reindex(columns=list(_OF_AN_ENVIRONMENT)).drop_duplicates().astype(object).fillna("")
+    stacks = stacks.astype(str).sort_values("environment")
+    if stacks["lock_hash"].eq("").all():  # a timing table says nothing but the name
+        return []
+    stacks["lock_hash"] = stacks["lock_hash"].str.removeprefix("sha256:").str[:12]
+    return _table(stacks.head(_MOST_ROWS), _OF_AN_ENVIRONMENT, len(stacks))
+
+
+def _table(rows: pd.DataFrame, headings: dict[str, str], total: int) -> list[Block]:
+    recorded = [name for name in headings if rows[name].ne("").any()]
+    table = Table([headings[name] for name in recorded], rows[recorded].replace("", "-").to_numpy().tolist())
+    return [table, Paragraph(f"And {total - len(rows):,} more.")] if total > len(rows) else [table]
