@@ -8,7 +8,6 @@ from orchestrator.analysis.coding import Codes, Floats, firsts, medians, middle_
 
 _BAND = 2.5  # in standard deviations: a trial further out counts as if it lay on the edge
 _FEWEST_TRIALS = 3  # of two, nobody can say which is the odd one
-_ENOUGH_TO_JUDGE = 7
 _MEDIAN_DEVIATION = 0.6745  # of a standard normal variable
 _STEPS = 30
 _INFLATE = 1.0
@@ -28,19 +27,15 @@ def robust_means(values: Floats, cells: Codes, rounds: Codes, pools: Codes) -> M
     deviations = values - centres[cells]
     scales = _scales(values, deviations, cells, pools)
     width = np.where((counts >= _FEWEST_TRIALS) & (scales > 0), _BAND * scales, np.inf)[cells]
-    edge = width + _slowing_of_round(deviations, rounds)
-    fading = np.where(counts >= _ENOUGH_TO_JUDGE, _FAST, _SLOW_FADING)[cells]
-
-    def pulls(centres: Floats) -> Floats:
-        residuals = values - centres[cells]
-        beyond = np.maximum(residuals - edge, 0)
-        return np.minimum(residuals, edge) - np.minimum(fading * beyond, width * np.where(counts >= 7, 1, _KEEP)[cells])
-
+    faster, slower = _moves_of_round(deviations, rounds)
+    lowest, highest = faster - width, slower + width
     for _ in range(_STEPS):
-        centres = centres + sums(cells, pulls(centres)) / counts
-    limited = values - centres[cells] > edge
-    inside = counts - sums(cells, limited)
-    return Means(centres, pulls(centres) * ((counts / inside) ** _INFLATE)[cells], limited)
+        centres = centres + sums(cells, np.clip(values - centres[cells], lowest, highest)) / counts
+    residuals = values - centres[cells]
+    clipped = np.clip(residuals, lowest, highest)
+    limited = clipped != residuals
+    inside = np.maximum(counts - sums(cells, limited), 1)
+    return Means(centres, clipped * ((counts / inside) ** _INFLATE)[cells], limited)
 
 
 def _scales(values: Floats, deviations: Floats, cells: Codes, pools: Codes) -> Floats:
@@ -58,7 +53,8 @@ def _scales(values: Floats, deviations: Floats, cells: Codes, pools: Codes) -> F
     return np.maximum(own, pooled[pools[firsts(cells)]])
 
 
-def _slowing_of_round(deviations: Floats, rounds: Codes) -> Floats:
-    """How far most of a trial's round slowed. A trial that only moved with its round is not odd."""
-    lower_median = middle_two(rounds, deviations)[0]
-    return (np.maximum(lower_median, 0) * (np.bincount(rounds) > 1))[rounds]
+def _moves_of_round(deviations: Floats, rounds: Codes) -> tuple[Floats, Floats]:
+    """How far most of a trial's round moved down or up. A trial that only moved with its round is not odd."""
+    lower, upper = middle_two(rounds, deviations)
+    shared = np.bincount(rounds) > 1
+    return (np.minimum(upper, 0) * shared)[rounds], (np.maximum(lower, 0) * shared)[rounds]
