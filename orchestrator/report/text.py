@@ -16,7 +16,7 @@ def figure(value: float) -> str:
     """Three significant digits, without an exponent at the sizes people read."""
     if not math.isfinite(value):
         return "-"
-    if value == 0 or not 1e-4 <= abs(value) < 1e9:
+    if value == 0 or not 1e-7 <= abs(value) < 1e9:
         return f"{value:.3g}"
     return f"{value:.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
 

@@ -117,6 +117,6 @@ def _refuse_repeats(sides: Sequence[Side]) -> None:
             first = first_in.setdefault(content, side)
             if first is not side:
                 raise UserError(
-                    f"{first.path or first.name} and {side.path or side.name} both hold {content}, so it would "
-                    "be compared with itself. Give each run to one side only."
+                    f"{first.path or first.name} and {side.path or side.name} both hold {content}, "
+                    "so it would be compared with itself. Give each run to one side only."
                 )

@@ -10,7 +10,7 @@ from orchestrator.store.records import CPU
 CASE = ["scenario", "variant"]
 CELL = [*CASE, "environment"]
 # Like cards of like hosts are pooled. Cards that differ in any of these are separate choices.
-_UNLIKE = {"instance_type": "", "cpu_model": "", "driver": "driver ", "runtime": "", "parallel": "parallel "}
+_UNLIKE = {"instance_type": "", "cpu_model": "", "driver": "driver ", "runtime": "", "parallel": ""}
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,26 @@ class Lineup:
 
 
 def named(trials: pd.DataFrame) -> pd.Series:
-    """The choice of each trial, such as `cloud (Tesla T4)`."""
-    opening = trials["side"] + " (" + trials["gpu"].replace(CPU, "CPU")
-    return told_apart(opening, trials, _UNLIKE) + ")"
+    """The choice of each trial: `cloud (Tesla T4)`, or just `cloud` for the only GPU of a side."""
+    sides = trials["side"]
+    worded = trials.assign(parallel=trials["parallel"].map({True: "parallel", False: "serial"}))
+    names = told_apart(sides + " (" + trials["gpu"].replace(CPU, "CPU"), worded, _UNLIKE) + ")"
+    is_main = _is_main(trials)
+    is_sole = names.where(is_main).groupby(sides).transform("nunique").eq(1)
+    return names.mask(is_main & is_sole & ~sides.isin(names), sides)
+
+
+def _is_main(trials: pd.DataFrame) -> pd.Series:
+    """Trials on a GPU, or on the CPU of a side that has none."""
+    on_gpu = trials["gpu"] != CPU
+    return on_gpu | ~on_gpu.groupby(trials["side"]).transform("any").astype(bool)
+
+
+def described(trials: pd.DataFrame) -> pd.DataFrame:
+    """A row for each choice."""
+    by_choice = trials.groupby("choice", sort=False)
+    found = by_choice[["side", "gpu", *_UNLIKE]].first()
+    return found.assign(hosts=by_choice["host_id"].nunique(), runs=by_choice["run"].nunique()).reset_index()
 
 
 def told_apart(names: pd.Series, trials: pd.DataFrame, prefixes: dict[str, str]) -> pd.Series:
@@ -53,12 +70,10 @@ def good(trials: pd.DataFrame) -> pd.DataFrame:
 def lineup(trials: pd.DataFrame) -> Lineup:
     """A side's CPU takes part only when some side has nothing else."""
     timed = good(training(trials))
-    on_gpu = timed["gpu"] != CPU
-    has_gpu = on_gpu.groupby(timed["side"]).transform("any")
-    able = timed[on_gpu | ~has_gpu]
+    able = timed[_is_main(timed)]
     leads = [_lead(side, able) for _, side in able.groupby("side", sort=False)]
     planned = training(trials)
-    others = planned["choice"] if not has_gpu.all() else planned["choice"][planned["gpu"] != CPU]
+    others = planned["choice"] if able["gpu"].eq(CPU).any() else planned["choice"][planned["gpu"] != CPU]
     return Lineup(leads, list(dict.fromkeys([*leads, *others])))
 
 

@@ -14,11 +14,13 @@ from orchestrator.analysis.ratios import Ratio
 from orchestrator.store.records import CPU
 
 _COST = [
-    *("side", "choice", "environment", "seconds", "low", "high", "share", "per_hour", "paid_for"),
+    *("side", "choice", "environment", "work", "seconds", "low", "high", "share", "per_hour", "paid_for"),
     *("cost", "cost_low", "cost_high", "watts", "watts_of", "watt_hours"),
 ]
-_BEST = ["by", "best", "candidates", "unpriced"]
-_BREAK_EVEN = ["bought", "rented", "ratio", "hours", "low", "high", "electricity_included"]
+_BEST = ["by", "best", "candidates", "doubt"]
+_BREAK_EVEN = ["bought", "rented", "ratio", "pays_off", "hours", "low", "high", "electricity_included"]
+TOO_CLOSE, SINGLE_FIGURES, UNPRICED = "too close to call", "single figures", "no price"
+APART, OTHER_WORK = "no environment in common", "not the same work"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Offers:
 
     def __init__(self, trials: pd.DataFrame, times: Times, prices: Prices) -> None:
         self._times = times
+        self._obstacles = _obstacles(good(trials))
         cases = _in_fastest_environments(good(trials), times, prices)
         pairs = [(one.key, other.key) for case in cases.values() for one, other in permutations(case, 2)]
         found = times.ratios([{one: 1, other: -1} for one, other in pairs])
@@ -53,20 +56,20 @@ class Offers:
     def costs(self) -> pd.DataFrame:
         offers = [offer for case in self._cases.values() for offer in case]
         seconds = self._times.seconds([offer.key for offer in offers])
-        rows = [_cost(offer, list(time)) for offer, time in zip(offers, seconds, strict=True)]
+        rows = [
+            _cost(offer, self._times.work(offer.key), list(time))
+            for offer, time in zip(offers, seconds, strict=True)
+        ]
         return pd.DataFrame(rows, columns=[*CASE, *_COST])
 
     def best(self) -> pd.DataFrame:
-        """`best` is None where the intervals leave several candidates, or a choice has no price."""
-        rows: list[tuple[object, ...]] = []
-        for case, offers in self._cases.items():
-            fastest = self._unbeaten(offers, {offer.choice: 1 for offer in offers})
-            rows.append((*case, "time", fastest[0] if len(fastest) == 1 else None, fastest, []))
-            hourly = {offer.choice: offer.rate.hourly for offer in offers}
-            unpriced = [choice for choice, amount in hourly.items() if math.isnan(amount)]
-            cheapest = self._unbeaten([offer for offer in offers if offer.choice not in unpriced], hourly)
-            is_settled = len(cheapest) == 1 and not unpriced
-            rows.append((*case, "cost", cheapest[0] if is_settled else None, cheapest, unpriced))
+        """`best` is None where there is a `doubt`."""
+        rows = [
+            (*case, by, None if doubt else candidates[0], candidates, doubt)
+            for case, offers in self._cases.items()
+            for by, weights in (("time", [1.0] * len(offers)), ("cost", [one.rate.hourly for one in offers]))
+            for candidates, doubt in [self._contest(case, offers, weights)]
+        ]
         return pd.DataFrame(rows, columns=[*CASE, *_BEST], dtype=object)
 
     def break_even(self) -> pd.DataFrame:
@@ -76,7 +79,7 @@ class Offers:
             for case, offers in self._cases.items()
             for bought in offers
             for rented in offers
-            if math.isfinite(bought.rate.purchase) and math.isfinite(rented.rate.rent)
+            if bought.rate.purchase > 0 and math.isfinite(rented.rate.rent) and case not in self._obstacles
         ]
         return pd.DataFrame(rows, columns=[*CASE, *_BREAK_EVEN])
 
@@ -87,19 +90,24 @@ class Offers:
         # An hour on a machine twice as slow replaces half an hour of rent.
         savings = [rented.rate.rent / times - running for times in slowness]
         hours = [math.inf if saving <= 0 else bought.rate.purchase / saving for saving in savings]
-        return bought.choice, rented.choice, slowness[0], *hours, included
+        return bought.choice, rented.choice, slowness[0], math.isfinite(hours[0]), *hours, included
 
-    def _unbeaten(self, offers: list[Offer], weights: dict[str, float]) -> list[str]:
-        """The leader by weighted time, and all that it does not clearly beat."""
-        ranked = sorted(offers, key=lambda offer: offer.pace * weights[offer.choice])
-        if not ranked or weights[ranked[0].choice] == 0:
-            return [offer.choice for offer in ranked if weights[offer.choice] == 0]
-        leader = ranked[0]
-        return [leader.choice] + [
-            offer.choice
-            for offer in ranked[1:]
-            if not self._exceeds(offer, leader, weights[offer.choice] / weights[leader.choice])
+    def _contest(self, case: Key, offers: list[Offer], weights: list[float]) -> tuple[list[str], str | None]:
+        """The leader by weighted time and all that it does not clearly beat; and what leaves it open."""
+        if case in self._obstacles or any(map(math.isnan, weights)):
+            return [offer.choice for offer in offers], self._obstacles.get(case, UNPRICED)
+        (leader, least), *others = sorted(
+            zip(offers, weights, strict=True), key=lambda it: it[0].pace * it[1]
+        )
+        unbeaten = [
+            offer
+            for offer, weight in others
+            if not (self._exceeds(offer, leader, weight / least) if least else weight)
         ]
+        candidates = [offer.choice for offer in (leader, *unbeaten)]
+        if any(math.isnan(self._ratios[offer.key, leader.key].low) for offer in unbeaten):
+            return candidates, SINGLE_FIGURES
+        return candidates, TOO_CLOSE if unbeaten else None
 
     def _is_outrun_cpu(self, offer: Offer, offers: list[Offer]) -> bool:
         """A CPU stays in the running only where no GPU of its side is clearly faster."""
@@ -109,6 +117,19 @@ class Offers:
     def _exceeds(self, offer: Offer, other: Offer, weight: float = 1) -> bool:
         found = self._ratios[offer.key, other.key]
         return direction(found.low * weight, found.high * weight, found.basis) > 0
+
+
+def _obstacles(trials: pd.DataFrame) -> dict[Key, str]:
+    """The cases whose times cannot be set against each other, and why."""
+    found = {}
+    for case, its in trials.groupby(CASE):
+        if its["side"].nunique() < 2:
+            continue
+        if its.groupby("environment")["side"].nunique().max() < 2:
+            found[case] = APART
+        elif its[["samples", "scenario_hash"]].nunique().max() > 1:
+            found[case] = OTHER_WORK
+    return found
 
 
 def _in_fastest_environments(trials: pd.DataFrame, times: Times, prices: Prices) -> dict[Key, list[Offer]]:
@@ -128,12 +149,12 @@ def _in_fastest_environments(trials: pd.DataFrame, times: Times, prices: Prices)
     return {case: list(offers.values()) for case, offers in cases.items()}
 
 
-def _cost(offer: Offer, seconds: list[float]) -> tuple[object, ...]:
+def _cost(offer: Offer, work: str, seconds: list[float]) -> tuple[object, ...]:
     choice, scenario, variant, environment = offer.key
     paid = offer.rate
     paid_for = "" if math.isnan(paid.hourly) else "electricity" if math.isnan(paid.rent) else "rent"
     return (
-        *(scenario, variant, offer.side, choice, environment, *seconds),
+        *(scenario, variant, offer.side, choice, environment, work, *seconds),
         *(paid.share, paid.hourly, paid_for, *(value * paid.hourly / 3600 for value in seconds)),
         *(paid.watts, paid.watts_of, seconds[0] * paid.watts / 3600),
     )

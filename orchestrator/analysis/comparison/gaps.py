@@ -41,7 +41,8 @@ def paired(trials: pd.DataFrame, lineup: Lineup) -> pd.DataFrame:
 
 def cell_ratios(times: Times, cells: pd.DataFrame) -> pd.DataFrame:
     seconds = {f"{side}_seconds": times.seconds(_keys(cells, side))[:, 0] for side in PAIR}
-    return cells.assign(**seconds).merge(ratios(times, cells, [*PAIR, *CELL]))
+    work = list(map(times.work, _keys(cells, "slow")))
+    return cells.assign(work=work, **seconds).merge(ratios(times, cells, [*PAIR, *CELL]))
 
 
 def ratios(times: Times, cells: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:

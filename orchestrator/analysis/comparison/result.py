@@ -23,6 +23,7 @@ class Comparison:
     trials: pd.DataFrame
     lineup: Lineup
     prices: Prices
+    choices: pd.DataFrame
     totals: pd.DataFrame
     scenarios: pd.DataFrame
     cells: pd.DataFrame
@@ -55,6 +56,7 @@ def compared(trials: pd.DataFrame, prices: Prices) -> Comparison:
         trials=trials,
         lineup=lineup,
         prices=prices,
+        choices=choices.described(trials),
         totals=gaps.totals(training, cells),
         scenarios=scenarios,
         cells=gaps.cell_ratios(times, cells),

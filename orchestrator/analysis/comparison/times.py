@@ -12,6 +12,7 @@ from orchestrator.analysis.measurements import Measurements
 from orchestrator.analysis.timing import log_times, timed
 
 RATIO = ["ratio", "low", "high", "basis"]
+EPOCH, MILLION_SAMPLES = "epoch", "million samples"
 Key = tuple[str, ...]  # choice, scenario, variant, environment
 
 
@@ -31,13 +32,17 @@ class Times:
         self._only_rates = set(trials.loc[by_rate, CASE].itertuples(index=False, name=None))
 
     def pace(self, key: Key) -> float:
-        """Orders the choices of one case, even where a table gives only rates."""
+        """Orders the choices of one case."""
         return float(np.exp(self._measured.values[self._cards[key]].mean()))
 
+    def work(self, key: Key) -> str:
+        """What the key's seconds are for. A table that gives only rates does not say what an epoch is."""
+        return MILLION_SAMPLES if key[1:3] in self._only_rates else EPOCH
+
     def seconds(self, keys: Sequence[Key]) -> np.ndarray:
-        """A row of value, low and high for each key; NaN where a table gives only rates."""
+        """A row of value, low and high for each key."""
         found = self.ratios([{key: 1} for key in keys])[RATIO[:3]].to_numpy(dtype=float, copy=True)
-        found[[key[1:3] in self._only_rates for key in keys]] = np.nan
+        found[[self.work(key) == MILLION_SAMPLES for key in keys]] *= 1e6
         return found
 
     def ratios(self, contrasts: Sequence[Mapping[Key, float]]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from orchestrator.analysis.comparison.choices import training
-from orchestrator.analysis.comparison.gaps import headline
+from orchestrator.analysis.comparison.gaps import PAIR, headline
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.report.comparison import answer, causes, cautions, cost, times
 from orchestrator.report.comparison.wording import pair_name
@@ -14,14 +14,14 @@ from orchestrator.report.text import case_name
 from orchestrator.store.sides import Side
 
 _FRAMES = (
-    *("totals", "scenarios", "cells", "missing", "differences"),
+    *("choices", "totals", "scenarios", "cells", "missing", "differences"),
     *("parts", "probes", "causes", "cost", "best", "break_even"),
 )
 
 
 def document(result: Comparison, sides: Sequence[Side], currency: str = "") -> Document:
     said = answer.sentence(result)
-    findings = [*answer.findings(result), *cost.findings(result)]
+    findings = [*cautions.differences(result), *answer.findings(result), *cost.findings(result)]
     warnings = cautions.notes(result)
     blocks: list[Block] = [Bullets(findings)] if findings else []
     blocks += times.blocks(result, sides) + causes.blocks(result, sides) + cost.blocks(result, currency)
@@ -38,9 +38,9 @@ def document(result: Comparison, sides: Sequence[Side], currency: str = "") -> D
 
 
 def _rows(result: Comparison) -> pd.DataFrame:
-    """A row for each matched cell, with the cost and energy of an epoch on both choices."""
+    """A row for each matched cell, with its cost on both choices."""
     rows = result.cells
-    rates = result.cost.set_index(["choice", "scenario", "variant"])[["per_hour", "watts"]]
+    rates = result.cost.set_index(["choice", "scenario", "variant"])["per_hour"]
     for side in ("slow", "fast"):
         rate = rows[[side, "scenario", "variant"]].join(rates, on=[side, "scenario", "variant"])
         hours = rows[f"{side}_seconds"] / 3600
@@ -49,7 +49,8 @@ def _rows(result: Comparison) -> pd.DataFrame:
 
 
 def _charted(result: Comparison, currency: str) -> dict[str, pd.DataFrame]:
-    cases, totals = headline(result.scenarios), result.totals
+    cases = headline(result.scenarios)
+    totals = result.totals.merge(cases[cases.duplicated(PAIR)][PAIR].drop_duplicates())  # of several cases
     by_case = [case_name(case.scenario, case.variant) for case in cases.itertuples()]
     ratios = pd.concat([totals.assign(label="all scenarios"), cases.assign(label=by_case)])
     return {

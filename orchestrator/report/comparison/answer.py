@@ -35,11 +35,13 @@ def total_with(result: Comparison, rival: str) -> pd.DataFrame:
 def _about(result: Comparison, rival: str) -> str:
     found = total_with(result, rival)
     if found.empty:
-        return f"{rival} and {result.lineup.reference} cannot be compared: {_why_apart(result, rival)}."
+        both = listed(_in_full(result, choice) for choice in (result.lineup.reference, rival))
+        return f"{both} cannot be compared: {_why_apart(result, rival)}."
     slow, fast, ratio, low, high, basis = found.iloc[0]
     cases = headline(of_pair(result.scenarios, slow, fast))
     scope = f"on average over {len(cases)} scenarios" if len(cases) > 1 else f"on {cases_in(cases)}"
-    took = f"{slow} takes {with_interval(ratio, low, high)} as long as {fast} {scope}"
+    times = with_interval(ratio, low, high)
+    took = f"{_in_full(result, slow)} takes {times} as long as {_in_full(result, fast)} {scope}"
     if math.isnan(low):
         took += ", by single figures that give no interval"
     elif not direction(low, high, basis):
@@ -47,6 +49,11 @@ def _about(result: Comparison, rival: str) -> str:
     if _OTHER_WORK & set(of_pair(result.differences, slow, fast)["column"]):
         took += ", but they did not do the same work"
     return f"{took}."
+
+
+def _in_full(result: Comparison, choice: str) -> str:
+    side, gpu = result.choices.set_index("choice").loc[choice, ["side", "gpu"]]
+    return f"{side} ({'CPU' if gpu == CPU else gpu})" if choice == side != gpu else choice
 
 
 def _why_apart(result: Comparison, rival: str) -> str:
@@ -83,7 +90,7 @@ def _too_large(result: Comparison) -> list[str]:
     never = full.loc[[key not in timed for key in full[["choice", *CASE]].itertuples(index=False, name=None)]]
     return [
         f"{choice} has too little memory for {cases_in(cases)}, which ran on "
-        f"{listed(cases['ran_on'].explode())}. That is in no ratio."
+        f"{listed(cases['ran_on'].explode())}. The ratio leaves that out."
         for choice, cases in never.groupby("choice", sort=False)
     ]
 
@@ -103,9 +110,9 @@ def _spread(result: Comparison, slow: str, fast: str) -> list[str]:
     cells = of_pair(result.cells, slow, fast)
     upsets = cells.loc[[direction(cell.low, cell.high, cell.basis) < 0 for cell in cells.itertuples()]]
     if not upsets.empty:
-        several = cells["environment"].nunique() > 1
+        matched = cells.groupby(CASE).size()
         where = [
-            case_name(*case) + (f" ({listed(group['environment'])})" if several else "")
+            case_name(*case) + (f" (in {listed(group['environment'])})" if len(group) < matched[case] else "")
             for case, group in upsets.groupby(CASE)
         ]
         found.append(f"The order reverses: {slow} is faster than {fast} on {listed(where)}.")

@@ -5,7 +5,6 @@ import shlex
 
 import pandas as pd
 
-from orchestrator.analysis.comparison.choices import CASE
 from orchestrator.analysis.comparison.rates import CARD, Prices, host_price
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.report.comparison.wording import listed
@@ -13,15 +12,18 @@ from orchestrator.store.records import CPU
 
 
 def assumptions(result: Comparison, currency: str) -> list[str]:
-    prices, found = result.prices, []
-    for _, trials in result.trials.groupby("side", sort=False):
-        side = trials["side"].iloc[0]
+    prices, found, unpriced = result.prices, [], []
+    for side, trials in result.trials.groupby("side", sort=False):
         costs = result.cost[result.cost["side"] == side]
-        payment = _rent(trials, prices, currency) + _purchase(costs, side, prices, currency)
-        unpriced = [
-            f"{side} has no price. Give {_flag('price', side, 'AMOUNT')} or {_flag('buy', side, 'AMOUNT')}."
-        ]
-        found.append(" ".join([*payment, *_division(trials, costs, prices)] if payment else unpriced))
+        if payment := _rent(trials, prices, currency) + _purchase(costs, side, prices, currency):
+            found.append(" ".join([*payment, *_division(trials, costs, prices)]))
+        else:
+            unpriced.append(side)
+    if unpriced:
+        found.append(
+            f"No price is known for {listed(unpriced)}. Give the rent for an hour with "
+            f"{_flag('price', unpriced[-1], 'AMOUNT')}, or a purchase with {_flag('buy', unpriced[0], 'AMOUNT')}."
+        )
     measured = result.cost.loc[result.cost["watts_of"] == CARD, "side"]
     if not measured.empty:
         found.append(
@@ -29,10 +31,8 @@ def assumptions(result: Comparison, currency: str) -> list[str]:
             f"Give that with {_flag('watts', measured.iloc[0], 'WATTS')}."
         )
     if result.trials["environment"].nunique() > 1:
-        common = result.cost.groupby(CASE)["environment"].nunique().eq(1).all()
         found.append(
             "Each choice is taken in its fastest environment, of those that all ran if there are any."
-            + ("" if common else " That is not the same one for all; --format json names each.")
         )
     if not result.break_even.empty:
         found.append("Idle time, start-up, storage, data transfer, upkeep and resale are not counted.")
@@ -60,14 +60,19 @@ def _rent(trials: pd.DataFrame, prices: Prices, currency: str) -> list[str]:
     kinds = listed(trials["instance_type"].dropna())
     rent = f"{side}{f' ({kinds})' if kinds else ''} is rented at "
     rent += f"{listed((_money(amount, currency) for amount in amounts), 'or')} an hour for a whole host"
-    rent += ", as given to matrix" if recorded else ""
+    if recorded:
+        rent += ", as given to matrix" + (", which records no currency" if currency else "")
     return [rent + ("; each choice pays the mean of its runs." if len(amounts) > 1 else ".")]
 
 
 def _purchase(costs: pd.DataFrame, side: str, prices: Prices, currency: str) -> list[str]:
     if side not in prices.purchase:
         return []
-    found = [f"{side} costs {_money(prices.purchase[side], currency)} to buy, which is in no epoch's cost."]
+    price = prices.purchase[side]
+    bought = (
+        f"costs {_money(price, currency)} to buy, which is in no epoch's cost" if price else "is paid for"
+    )
+    found = [f"{side} {bought}."]
     if prices.electricity is None:
         return [*found, "Its electricity is left out; give the price of a kWh with --electricity."]
     draw = f" and draws {prices.watts[side]:g} W" if side in prices.watts else ""

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from orchestrator.analysis.comparison.choices import CELL, training
-from orchestrator.analysis.comparison.gaps import DRIFT
+from orchestrator.analysis.comparison.gaps import DRIFT, PAIR
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.analysis.measurements import WITHIN_RUN
 from orchestrator.report.comparison.wording import cases_in, listed
@@ -17,7 +17,8 @@ _DIFFERENCES = {
     "scenario_hash": "The code or settings of {cases} differ between {pair}. Use one version on both.",
     "lock_hash": "{pair} ran different packages under one environment name, in {cases}.",
     "runtime": "The runtime differs ({values}), so the ratio holds its effect too.",
-    "parallel": "Only one of {pair} ran with --parallel, on fewer cores and beside other trials.",
+    "parallel": "Only {parallel} ran with --parallel, on fewer cores and beside other trials, so the ratio "
+    "holds that effect too.",
 }
 
 
@@ -25,10 +26,13 @@ def blocks(cautions: list[str]) -> list[Block]:
     return [Heading("Bear in mind"), Bullets(cautions)] if cautions else []
 
 
+def differences(result: Comparison) -> list[str]:
+    return list(dict.fromkeys(_difference(row) for _, row in result.differences.iterrows()))
+
+
 def notes(result: Comparison) -> list[str]:
     trials = training(result.trials)
-    found = [_difference(row) for _, row in result.differences.iterrows()]
-    found += _hosts(trials) + _troubled(trials)
+    found = _hosts(trials) + _troubled(trials)
     scripts = trials[trials["kind"] == "script"]
     if not scripts.empty:
         found.append(f"For {cases_in(scripts)}, an epoch stands for the whole script, start-up included.")
@@ -41,25 +45,28 @@ def notes(result: Comparison) -> list[str]:
 
 
 def _difference(row: pd.Series) -> str:
-    values = [
-        f"{listed(f'{value:g}' if isinstance(value, float) else value for value in row[f'{side}_values'])}"
-        f" on {row[side]}"
-        for side in ("slow", "fast")
-    ]
+    values = [f"{listed(map(_shown, row[f'{side}_values'])) or 'unknown'} on {row[side]}" for side in PAIR]
     return _DIFFERENCES[row["column"]].format(
         cases=listed(case_name(*case) for case in row["cases"]),
         values=("for the first, " if len(row["cases"]) > 1 and row["column"] != "runtime" else "")
         + ", ".join(values),
         pair=f"{row['slow']} and {row['fast']}",
+        parallel=row["slow"] if True in row["slow_values"] else row["fast"],
     )
 
 
+def _shown(value: object) -> str:
+    return f"{value:,.0f}" if isinstance(value, float) else str(value)
+
+
 def _hosts(trials: pd.DataFrame) -> list[str]:
-    sides = trials.groupby("host_id", sort=False)["side"].unique()
     found = [
-        f"{listed(names)} name the same host, and are taken as one machine."
-        for names in sides
-        if len(names) > 1
+        f"{listed(its['side'])} ran on the same host."
+        if its["path"].notna().all()
+        else f"{listed(its['side'])} name the same host, and a table has nothing else to tell hosts by. "
+        "If they are two machines, give them two names."
+        for _, its in trials.groupby("host_id", sort=False)
+        if its["side"].nunique() > 1
     ]
     pooled = trials.groupby("choice", sort=False)["host_id"].nunique()
     return found + [
@@ -78,6 +85,6 @@ def _troubled(trials: pd.DataFrame) -> list[str]:
         "worked. Only the others count."
         for choice, its in failed.groupby("choice", sort=False)
     ] + [
-        f"{choice} was disturbed in {counted(len(its), 'trial')}, kept in the figures: {its['marks'].iloc[0]}."
+        f"{choice} was disturbed in {counted(len(its), 'trial')}, which still count: {its['marks'].iloc[0]}."
         for choice, its in disturbed.groupby("choice", sort=False)
     ]

@@ -1,27 +1,26 @@
 """The best choice by time and by cost, what an epoch costs, and when buying beats renting."""
 
 import math
+from collections.abc import Iterator
 
 import pandas as pd
 
 from orchestrator.analysis.comparison.choices import CASE
+from orchestrator.analysis.comparison.cost import SINGLE_FIGURES, TOO_CLOSE, UNPRICED
+from orchestrator.analysis.comparison.rates import CARD
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.report.comparison.assumptions import assumptions
-from orchestrator.report.comparison.wording import cases_in, listed
+from orchestrator.report.comparison.wording import cases_in, listed, with_work, work_in
 from orchestrator.report.document import Block, Bullets, Heading, Paragraph, Table
-from orchestrator.report.text import case_name, figure, with_interval
+from orchestrator.report.text import case_name, figure
 
 
 def findings(result: Comparison) -> list[str]:
-    if result.totals.empty:
-        return []
-    by_cost = _contested(result, "cost")
+    by_cost = _contested(result, _main(result.best[result.best["by"] == "cost"]))
     found = []
     for winner, cases in by_cost.dropna(subset="best").groupby("best", sort=False):
-        paid_for = result.cost.loc[result.cost["choice"] == winner, "paid_for"]
-        basis = ", counting its electricity and not its purchase" if paid_for.eq("electricity").any() else ""
-        where = "every scenario" if len(cases) == len(by_cost) > 1 else cases_in(cases)
-        found.append(f"An epoch costs least on {winner} for {where}{basis}.")
+        where = "every scenario that was compared" if len(cases) == len(by_cost) > 1 else cases_in(cases)
+        found.append(f"{winner} costs least for {where}{_basis(result.cost, winner)}.")
     leads = result.lineup.leads
     for (bought, rented), cases in _main(result.break_even).groupby(["bought", "rented"], sort=False):
         if bought in leads and rented in leads:
@@ -30,28 +29,16 @@ def findings(result: Comparison) -> list[str]:
 
 
 def blocks(result: Comparison, currency: str) -> list[Block]:
-    if result.totals.empty:
-        return []
     costs = _main(result.cost)
     priced = costs["per_hour"].notna().any()
-    found: list[Block] = [Heading("Best choice"), _best_table(result, priced)]
+    found: list[Block] = []
+    if not _contested(result, costs).empty:
+        found += [Heading("Best choice"), _best_table(result, priced)]
     if priced or costs["watts"].notna().any():
-        found += [Heading("Cost and energy of an epoch"), _cost_table(costs, currency)]
+        found += [Heading(f"Cost and energy of {work_in(costs)}"), _cost_table(costs, currency)]
     if not result.break_even.empty:
-        found.append(Heading("Buy or rent"))
-        for (bought, rented), cases in _main(result.break_even).groupby(["bought", "rented"], sort=False):
-            rows = [
-                [
-                    case_name(row.scenario, row.variant),
-                    f"{figure(row.ratio)}x",
-                    _span(row.hours, row.low, row.high),
-                ]
-                for row in cases.itertuples()
-            ]
-            found.append(Paragraph(f"Buying {bought} instead of renting {rented}:"))
-            found.append(Table(["scenario", "takes", "pays off after hours of training on it"], rows))
-    assumed = assumptions(result, currency)
-    return found + ([Heading("What the costs assume"), Bullets(assumed)] if assumed else [])
+        found += [Heading("Buy or rent"), *_break_even(_main(result.break_even))]
+    return [*found, Heading("What the choice and the costs assume"), Bullets(assumptions(result, currency))]
 
 
 def _main(frame: pd.DataFrame) -> pd.DataFrame:
@@ -60,51 +47,75 @@ def _main(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[is_base] if is_base.any() else frame
 
 
-def _contested(result: Comparison, by: str) -> pd.DataFrame:
-    """A case that one side never ran crowns no winner."""
+def _contested(result: Comparison, frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows of cases that more than one side ran."""
     sides = result.cost.groupby(CASE)["side"].nunique()
-    return _main(result.best[result.best["by"] == by].merge(sides[sides > 1].reset_index()))
+    return frame.loc[[sides[case] > 1 for case in frame[CASE].itertuples(index=False, name=None)]]
+
+
+def _basis(costs: pd.DataFrame, choice: str) -> str:
+    own = costs[(costs["choice"] == choice) & (costs["paid_for"] == "electricity")]
+    whose = "its card's" if own["watts_of"].eq(CARD).any() else "its"
+    return "" if own.empty else f", counting {whose} electricity and not its purchase"
 
 
 def _best_table(result: Comparison, priced: bool) -> Table:
     criteria = ["time", "cost"] if priced else ["time"]
-    verdicts = [_contested(result, by) for by in criteria]
-    names = map(case_name, verdicts[0]["scenario"], verdicts[0]["variant"])
-    columns = [[_verdict(row) for _, row in frame.iterrows()] for frame in verdicts]
-    return Table(["scenario", *(f"by {by}" for by in criteria)], list(zip(names, *columns, strict=True)))
+    costs = dict(iter(result.cost.groupby(CASE)))
+    rows = [
+        [
+            case_name(*case),
+            *(_verdict(row, costs[case]) for _, row in its[its["by"].isin(criteria)].iterrows()),
+        ]
+        for case, its in _main(result.best).groupby(CASE)
+    ]
+    return Table(["scenario", *(f"by {by}" for by in criteria)], rows)
 
 
-def _verdict(row: pd.Series) -> str:
-    if row["unpriced"]:
-        return f"cannot tell: no cost for {listed(row['unpriced'])}"
-    return (
-        row["candidates"][0]
-        if len(row["candidates"]) == 1
-        else f"cannot tell: {listed(row['candidates'], 'or')}"
-    )
+def _verdict(row: pd.Series, costs: pd.DataFrame) -> str:
+    candidates, doubt = row["candidates"], row["doubt"]
+    if len(costs) == 1:
+        return f"only {candidates[0]} ran it"
+    if doubt == UNPRICED:
+        return f"cannot tell: no cost for {listed(costs.loc[costs['per_hour'].isna(), 'choice'])}"
+    if doubt == TOO_CLOSE:
+        return f"{doubt}: {listed(candidates, 'or')}"
+    if doubt == SINGLE_FIGURES:
+        return f"{candidates[0]}, by single figures only"
+    return f"cannot tell: {doubt}" if doubt else row["best"]
 
 
 def _cost_table(costs: pd.DataFrame, currency: str) -> Table:
-    is_first = ~costs.duplicated(CASE)
     columns = {
-        "scenario": [
-            case_name(*case) if first else ""
-            for *case, first in zip(*costs[CASE].T.values, is_first, strict=True)
-        ],
-        "choice": list(costs["choice"]),
-        "seconds": list(map(figure, costs["seconds"])),
+        "scenario": pd.Series(with_work(costs), index=costs.index).mask(costs.duplicated(CASE), ""),
+        "choice": costs["choice"],
     }
+    if costs["environment"].nunique() > 1:
+        columns["environment"] = costs["environment"]
+    columns["seconds"] = costs["seconds"].map(figure)
     if costs["per_hour"].notna().any():
-        columns[f"cost, {currency}".removesuffix(", ")] = [
-            with_interval(row.cost, row.cost_low, row.cost_high, "") for row in costs.itertuples()
-        ]
+        columns[f"cost, {currency}".removesuffix(", ")] = costs["cost"].map(figure)
     if costs["watts"].notna().any():
-        columns["Wh"] = list(map(figure, costs["watt_hours"]))
+        columns["Wh"] = costs["watt_hours"].map(figure)
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
+def _break_even(frame: pd.DataFrame) -> Iterator[Block]:
+    for (bought, rented), cases in frame.groupby(["bought", "rented"], sort=False):
+        rows = [
+            [
+                case_name(row.scenario, row.variant),
+                f"{figure(row.ratio)}x",
+                _span(row.hours, row.low, row.high),
+            ]
+            for row in cases.itertuples()
+        ]
+        yield Paragraph(f"Buying {bought} instead of renting {rented}:")
+        yield Table(["scenario", "time against renting", "pays off after hours of training"], rows)
+
+
 def _hours(hours: float) -> str:
-    return "never" if math.isinf(hours) else f"{float(f'{hours:.3g}'):,.0f}"
+    return "never" if math.isinf(hours) else f"{math.ceil(float(f'{hours:.3g}')):,}"
 
 
 def _span(hours: float, low: float, high: float) -> str:
@@ -117,7 +128,7 @@ def _payback(cases: pd.DataFrame) -> str:
     least = cases["low"].fillna(cases["hours"]).min()
     most = cases["high"].fillna(cases["hours"]).max()
     if math.isinf(least):
-        return "never pays off: its electricity costs more than the rent it saves"
+        return "never pays off: it saves no more in rent than it costs to run"
     if math.isinf(most):
         return f"pays off after {_hours(least)} hours of training at best, and may never"
     span = " to ".join(dict.fromkeys([_hours(least), _hours(most)]))

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from orchestrator.analysis.comparison.choices import good, training
+from orchestrator.analysis.comparison.choices import CASE, good, training
 from orchestrator.analysis.comparison.gaps import NOT_RUN, PAIR
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.report.comparison.answer import total_with
-from orchestrator.report.comparison.wording import cases_in, listed, of_pair, pair_name
+from orchestrator.report.comparison.wording import cases_in, listed, of_pair, pair_name, with_work, work_in
 from orchestrator.report.document import Block, Bullets, Command, Heading, Paragraph, Table
-from orchestrator.report.text import case_name, with_interval
+from orchestrator.report.text import figure, with_interval
 from orchestrator.store.records import SKIPPED
 from orchestrator.store.sides import Side
 
@@ -23,28 +23,23 @@ def blocks(result: Comparison, sides: Sequence[Side]) -> list[Block]:
     for total in result.totals.itertuples():
         cells = of_pair(result.cells, total.slow, total.fast)
         overall = with_interval(total.ratio, total.low, total.high)
-        found += [Heading(f"{pair_name(total.slow, total.fast)}: {overall}"), _table(result, cells)]
+        found += [Heading(f"{pair_name(total.slow, total.fast)}: {overall}"), _table(cells)]
     if not result.missing.empty:
         found += [Heading("Not compared"), Bullets(_unmatched(result.missing))]
     return found + _recipe(result, sides)
 
 
-def _table(result: Comparison, cells: pd.DataFrame) -> Table:
-    choices = result.trials.drop_duplicates("choice").set_index("choice").loc[cells[PAIR].iloc[0]]
-    short = next((list(choices[name]) for name in ("side", "gpu") if choices[name].is_unique), choices.index)
+def _table(cells: pd.DataFrame) -> Table:
     rows = [
         [
-            case_name(cell.scenario, cell.variant),
+            name,
             cell.environment,
-            *(
-                with_interval(time, *[float("nan")] * 2, " s")
-                for time in (cell.slow_seconds, cell.fast_seconds)
-            ),
+            *(f"{figure(time)} s" for time in (cell.slow_seconds, cell.fast_seconds)),
             with_interval(cell.ratio, cell.low, cell.high),
         ]
-        for cell in cells.itertuples()
+        for name, cell in zip(with_work(cells), cells.itertuples(), strict=True)
     ]
-    return Table(["an epoch of", "environment", *short, "ratio"], rows)
+    return Table([f"{work_in(cells)} of", "environment", *cells[PAIR].iloc[0], "ratio"], rows)
 
 
 def _unmatched(missing: pd.DataFrame) -> list[str]:
@@ -54,14 +49,15 @@ def _unmatched(missing: pd.DataFrame) -> list[str]:
         message = cells["message"].iloc[0].strip().rstrip(".")
         message = message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}.."
         what = status if status in (NOT_RUN, SKIPPED) else f"failed ({status})"
-        where = f"{cases_in(cells)} in {listed(cells['environment'])}"
+        environments = cells.groupby(CASE)["environment"].transform(listed)
+        where = "; ".join(f"{cases_in(its)} in {names}" for names, its in cells.groupby(environments))
         items.append(f"{choice}, {what}: {where}." + (f" {message}." if message else ""))
     return items
 
 
 def _recipe(result: Comparison, sides: Sequence[Side]) -> list[Block]:
     """For sides that share no cell with the first."""
-    side_of = result.trials.drop_duplicates("choice").set_index("choice")["side"]
+    side_of = result.choices.set_index("choice")["side"]
     apart = [lead for lead in result.lineup.leads[1:] if total_with(result, lead).empty]
     if not apart:
         return []

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from orchestrator.analysis.comparison.times import EPOCH, MILLION_SAMPLES
 from orchestrator.report.text import case_name
 
 _MOST_NAMED = 5
@@ -22,6 +23,18 @@ def listed(names: Iterable[object], last: str = "and") -> str:
 
 def cases_in(frame: pd.DataFrame) -> str:
     return listed(map(case_name, frame["scenario"], frame["variant"]))
+
+
+def work_in(frame: pd.DataFrame) -> str:
+    """What the rows' seconds are for, where one name does for all."""
+    return "a million samples" if frame["work"].eq(MILLION_SAMPLES).all() else "an epoch"
+
+
+def with_work(frame: pd.DataFrame) -> list[str]:
+    """The name of each row's case, marked where `work_in` does not hold for it."""
+    is_odd = frame["work"].eq(MILLION_SAMPLES) & frame["work"].eq(EPOCH).any()
+    names = map(case_name, frame["scenario"], frame["variant"])
+    return [f"{name} (a million samples)" if odd else name for name, odd in zip(names, is_odd, strict=True)]
 
 
 def of_pair(frame: pd.DataFrame, slow: str, fast: str) -> pd.DataFrame:
