@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -17,18 +16,17 @@ from experiments import protocol, script_folder
 from experiments.protocol import Request, Result, TrialFailure
 
 _CHILD = Path(__file__).with_name("script_child.py")
+_UNITS = {"flops_per_sample": "FLOP"}
 
 
 def run(request: Request) -> Result:
     assert request.file is not None
     original = Path(request.file)
-    arguments = request.settings.get("arguments", [])
     with tempfile.TemporaryDirectory() as scratch:
         folder = script_folder.working_copy(original, Path(scratch, "work"))
         report_file = Path(scratch, "report.json")
         order = {"script": str(folder / original.name), "device": request.device, "report": str(report_file)}
-        command = [sys.executable, str(_CHILD), json.dumps(order)]
-        command += shlex.split(arguments) if isinstance(arguments, str) else arguments
+        command = [sys.executable, str(_CHILD), json.dumps(order), *request.settings["arguments"]]
         started, clock = time.time(), time.perf_counter()
         code = subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL, env=_variables(folder))
         seconds = time.perf_counter() - clock
@@ -56,12 +54,12 @@ def _bad_ending(script: Path, code: int) -> TrialFailure:
 
 
 def _result(report: dict[str, Any], started: float, seconds: float) -> Result:
-    # Where `fit` was seen, telemetry is cut to it, so that an idle GPU during the import is no symptom.
+    # Where training was seen, telemetry is cut to it, so that an idle GPU during the import is no symptom.
     window = report.get("window") or {"start": started, "end": started + seconds, "steps": 0}
     result = Result(loaded=report.get("loaded", {}), window=window)
     result.measure("seconds", seconds, "s")
     for name, value in report.get("metrics", {}).items():
-        result.measure(name, value, "s" if name.endswith("seconds") else "")
+        result.measure(name, value, "s" if name.endswith("seconds") else _UNITS.get(name, ""))
     if "window" in report:
         result.measure("before_fit_seconds", window["start"] - started, "s")
     return result

@@ -61,6 +61,8 @@ def _run(script: str) -> None:
         traceback.print_exc()
         status = protocol.OUT_OF_MEMORY if is_out_of_memory(error) else protocol.USER_ERROR
         text = error.msg if isinstance(error, SyntaxError) else str(error).strip()
+        if isinstance(error, FileNotFoundError):
+            text += ". A script runs in a copy of its own folder, and relative paths must stay inside it."
         raise TrialFailure(status, f"{_place(error, script)}: {type(error).__name__}: {text}") from None
 
 

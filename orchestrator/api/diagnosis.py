@@ -62,13 +62,9 @@ def diagnose(
     for trial in stored.trials:
         if trial.status == "ok":
             records.setdefault(trial.key, []).append(trial)
-    tried = set(trials[_KEY].itertuples(index=False, name=None))
-    diagnoses = [
-        diagnosis.diagnose(workload, _soak(stored, records[workload.key]))
-        for workload in _workloads(
-            stored.run, chosen, cells, tried, lambda key: _inspection(stored, records[key])
-        )
-    ]
+    statuses = trials.groupby(_KEY)["status"].agg(list).to_dict()
+    workloads = _workloads(stored.run, chosen, cells, statuses, lambda key: _inspection(stored, records[key]))
+    diagnoses = [diagnosis.diagnose(workload, _soak(stored, records[workload.key])) for workload in workloads]
     untimed = pd.MultiIndex.from_frame(trials[_KEY]).isin(
         [cell.key for cell in chosen if cell.key not in cells]
     )
@@ -119,7 +115,7 @@ def _workloads(
     run: Run,
     chosen: Sequence[Cell],
     cells: dict[CellKey, pd.DataFrame],
-    tried: set[CellKey],
+    statuses: dict[CellKey, list[str]],
     inspection: Callable[[CellKey], dict[str, Any]],
 ) -> Iterator[Workload]:
     """A fix for another chosen job is part of that job's diagnosis, and gets none of its own."""
@@ -134,10 +130,11 @@ def _workloads(
         untried = [
             other
             for other in _variants_beside(case)
-            if (case.scenario, other.variant, *cell.key[2:]) not in tried
+            if (case.scenario, other.variant, *cell.key[2:]) not in statuses
             and not catalog.unmet(other.needs, environment, device)
         ]
-        yield Workload(run, cells, case, environment, device, untried, inspection(cell.key))
+        failures = [status for status in statuses[cell.key] if status not in ("ok", SKIPPED)]
+        yield Workload(run, cells, case, environment, device, untried, inspection(cell.key), failures)
 
 
 def _variants_beside(case: Case) -> list[Case]:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from orchestrator.analysis.diagnosis import tables
+from orchestrator.analysis.diagnosis import commands, tables
 from orchestrator.analysis.diagnosis.causes import CAUSES
-from orchestrator.analysis.diagnosis.diagnosis import CANNOT_TELL, NOTHING_WRONG, Diagnosis
-from orchestrator.analysis.diagnosis.findings import Status
+from orchestrator.analysis.diagnosis.diagnosis import NOTHING_WRONG, Diagnosis
+from orchestrator.report import diagnosis_answer as wording
 from orchestrator.report import diagnosis_job as job
 from orchestrator.report.diagnosis_soak import device_label, soak_blocks
 from orchestrator.report.document import Block, Bullets, Command, Document, Heading, Paragraph, Table
-from orchestrator.report.text import case_name, counted
+from orchestrator.report.text import case_name
 from orchestrator.store.run_folder import StoredRun
 
 if TYPE_CHECKING:
@@ -33,12 +33,11 @@ def document(found: RunDiagnosis) -> Document:
     if not leads:
         answer, blocks = "No trial of a training job succeeded, so this data cannot tell.", []
     elif len(leads) == 1:
-        answer, blocks = _answer(stored, leads[0], found.diagnoses), job.details(leads[0])
+        answer, blocks = wording.of_one(stored, leads[0], found.diagnoses), job.details(leads[0])
         blocks += _overview(stored, principal, "--env E --gpu G") if len(principal) > 1 else []
     else:
-        answer, blocks = _summary(leads), _brief(stored, leads, principal)
-    if not found.failed.empty and leads:
-        answer += f" {counted(len(found.failed), 'cell')} gave no timing."
+        answer, blocks = wording.of_several(leads), _brief(stored, leads, principal)
+    answer = wording.with_failures(answer, found.failed)
     blocks += [*soak_blocks(stored), *_failures(found.failed), *_reminder(leads)]
     data = {"answer": answer, "causes": found.causes, "cells": found.cells, "variants": found.variants}
     return Document(
@@ -55,7 +54,7 @@ def _leads(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
     """For each scenario, the job to tell about: on a GPU, with a cause, in the newest environment."""
 
     def interest(diagnosis: Diagnosis) -> tuple[bool, bool, int, float]:
-        workload, stakes = diagnosis.workload, [finding.at_stake for finding in diagnosis.causes]
+        workload, stakes = diagnosis.workload, [finding.at_stake for finding in diagnosis.faults]
         newness = workload.run.environments.index(workload.environment)
         return workload.device.is_gpu, bool(stakes), newness, max(stakes, default=0)
 
@@ -65,72 +64,16 @@ def _leads(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
     return [max(group, key=interest) for group in by_scenario.values()]
 
 
-def _name(diagnosis: Diagnosis) -> str:
-    return case_name(*diagnosis.workload.key[:2])
-
-
-def _place(stored: StoredRun, diagnosis: Diagnosis) -> str:
-    workload = diagnosis.workload
-    return f"{_name(diagnosis)} on {device_label(stored, workload.device.id)} ({workload.environment.name})"
-
-
-def _answer(stored: StoredRun, lead: Diagnosis, diagnoses: Sequence[Diagnosis]) -> str:
-    place = _place(stored, lead)
-    if lead.verdict == CANNOT_TELL:
-        finding = f"This data cannot tell what slows {place}: it never called Keras's fit in its own process."
-    elif lead.verdict == NOTHING_WRONG:
-        finding = f"Nothing wrong was found with {place}."
-    elif (first := lead.causes[0]).remedy and first.status is Status.CONFIRMED:
-        fix = f"{first.remedy.name} is {job.faster(first.remedy.gain)}"
-        finding = f"The main cause for {place}: {CAUSES[first.cause].title}. Measured: {fix}."
-    else:
-        finding = (
-            f"The likeliest cause for {place}: {CAUSES[first.cause].title}. No measured fix confirms it yet."
-        )
-    return " ".join([finding, *_slower_variants(lead, diagnoses), job.faster_gpu(lead)])
-
-
-def _slower_variants(lead: Diagnosis, diagnoses: Sequence[Diagnosis]) -> list[str]:
-    """The variants that are slower than the lead for a cause that it does not have."""
-    scenario, variant, *place = lead.workload.key
-    return [
-        f"For {_name(other)}: {CAUSES[first.cause].title} ({variant} is {job.faster(first.remedy.gain)})."
-        for other in diagnoses
-        if other.causes and other.workload.key[0] == scenario and list(other.workload.key[2:]) == place
-        if (first := other.causes[0]).status is Status.CONFIRMED
-        and first.remedy
-        and first.remedy.variant == variant
-    ]
-
-
-def _first_cause(diagnosis: Diagnosis) -> tuple[str, str]:
-    if not diagnosis.causes:
-        return diagnosis.verdict, ""
-    return CAUSES[diagnosis.causes[0].cause].title, diagnosis.causes[0].status.value
-
-
-def _summary(leads: Sequence[Diagnosis]) -> str:
-    names: dict[str, list[str]] = {}
-    for lead in leads:
-        names.setdefault(_first_cause(lead)[0], []).append(_name(lead))
-    findings = "; ".join(f"{', '.join(scenarios)}: {title}" for title, scenarios in names.items())
-    confirmed = sum(_first_cause(lead)[1] == Status.CONFIRMED for lead in leads)
-    suspected = sum(bool(lead.causes) for lead in leads)
-    proof = (
-        f" Measured fixes confirm {confirmed} of these {counted(suspected, 'cause')}." if suspected else ""
-    )
-    return f"The first finding for each scenario. {findings}.{proof}"
-
-
 def _brief(stored: StoredRun, leads: Sequence[Diagnosis], principal: Sequence[Diagnosis]) -> list[Block]:
     blocks: list[Block] = []
     for lead in leads:
-        if lead.causes:
-            blocks += job.cause(lead.causes[0], f"{_place(stored, lead)}: ")
+        if lead.faults:
+            blocks += job.cause(lead.faults[0], f"{wording.place(stored, lead)}: ")
         else:
-            blocks.append(Heading(f"{_place(stored, lead)}: {lead.verdict}"))
-        others = ", ".join(CAUSES[finding.cause].title for finding in lead.causes[1:])
-        blocks.append(Paragraph((f"Lesser causes: {others}. " if others else "") + job.faster_gpu(lead)))
+            blocks.append(Heading(f"{wording.place(stored, lead)}: {lead.verdict}"))
+        others = "; ".join(CAUSES[finding.cause].title for finding in lead.causes[bool(lead.faults) :])
+        sentences = [others and f"Also found: {others}.", "" if lead.faults else lead.unseen]
+        blocks.append(Paragraph(" ".join(filter(None, [*sentences, job.faster_gpu(lead)]))))
     # A control on the CPU is not what a user with a GPU is asking about.
     on_gpus = [diagnosis for diagnosis in principal if diagnosis.workload.device.is_gpu]
     shown = on_gpus or principal
@@ -145,7 +88,11 @@ def _overview(stored: StoredRun, diagnoses: Sequence[Diagnosis], options: str) -
     groups: dict[tuple[str, str, str], list[str]] = {}
     for diagnosis in diagnoses:
         workload = diagnosis.workload
-        key = _name(diagnosis), device_label(stored, workload.device.id), _first_cause(diagnosis)[0]
+        key = (
+            wording.name(diagnosis),
+            device_label(stored, workload.device.id),
+            wording.first_finding(diagnosis),
+        )
         groups.setdefault(key, []).append(workload.environment.name)
     everywhere = len(stored.run.environments)
     rows = [
@@ -178,12 +125,11 @@ def _reminder(leads: Sequence[Diagnosis]) -> list[Block]:
     ]
     if not clean:
         return []
-    device = clean[0].device
-    words = ["--env", clean[0].environment.source, "--gpus", device.id if device.is_gpu else "none"]
+    words = commands.same_place(clean[0])
     return [
         Heading("Your own script"),
         Paragraph(
-            "A clean built-in case does not clear your own script. To test that, in place of train.py:"
+            "A clean built-in case does not clear your own script. To test it, with its name for train.py:"
         ),
         Command(shlex.join(["orchestrate", "matrix", "--scenario", "train.py", *words])),
     ]

@@ -2,13 +2,13 @@
 
 import math
 
-from orchestrator.analysis.diagnosis import commands, efficiency, upgrade
+from orchestrator.analysis.diagnosis import caveats, commands, efficiency, upgrade
 from orchestrator.analysis.diagnosis.causes import CAUSES
 from orchestrator.analysis.diagnosis.diagnosis import Diagnosis
 from orchestrator.analysis.diagnosis.findings import Finding, Remedy, Status
 from orchestrator.analysis.diagnosis.units import elapsed, prefixed
 from orchestrator.analysis.diagnosis.variants import compared
-from orchestrator.analysis.diagnosis.workload import Workload
+from orchestrator.analysis.diagnosis.workload import Workload, median
 from orchestrator.analysis.ratios import Ratio, typical
 from orchestrator.report.document import Block, Bullets, Command, Heading, Paragraph, Table
 from orchestrator.report.text import counted, with_interval
@@ -25,20 +25,19 @@ def faster(gain: Ratio) -> str:
 
 def faster_gpu(diagnosis: Diagnosis) -> str:
     verdict, reason = diagnosis.upgrade
+    gpu = "faster GPU" if diagnosis.workload.device.is_gpu else "GPU"
     if verdict == upgrade.CANNOT_TELL:
-        return f"This data cannot tell whether a faster GPU would help: {reason}."
-    return f"A faster GPU {verdict}: {reason}."
+        return f"This data cannot tell whether a {gpu} would help: {reason}."
+    return f"As the job stands, a {gpu} {verdict}: {reason}."
 
 
 def cause(finding: Finding, number: str = "") -> list[Block]:
-    title, fix = CAUSES[finding.cause]
-    certain = finding.status is Status.CONFIRMED
-    stake = f"{'' if certain else 'perhaps '}{min(finding.at_stake, 0.99):.0%} of the time"
+    title, fix, _ = CAUSES[finding.cause]
     facts = [f"Evidence: {finding.evidence}"] if finding.evidence else []
     if finding.remedy:
         facts.append(f"Measured: {_measurement(finding.remedy)}")
     blocks: list[Block] = [
-        Heading(f"{number}{title} ({finding.status.value}; {stake})"),
+        Heading(f"{number}{title} ({finding.status.value})"),
         Bullets([*facts, f"Fix: {fix}"]),
     ]
     if finding.command:
@@ -49,7 +48,7 @@ def cause(finding: Finding, number: str = "") -> list[Block]:
 def details(diagnosis: Diagnosis) -> list[Block]:
     blocks: list[Block] = []
     for rank, finding in enumerate(diagnosis.causes, 1):
-        blocks += cause(finding, f"Cause {rank}: ")
+        blocks += cause(finding, f"Cause {rank}: " if finding in diagnosis.faults else "Tuning: ")
     if diagnosis.ruled_out:
         blocks += [Heading("Ruled out"), Bullets([_ruled_out(finding) for finding in diagnosis.ruled_out])]
     return [*blocks, *_variants(diagnosis), *_measurements(diagnosis)]
@@ -109,11 +108,13 @@ def _measurements(diagnosis: Diagnosis) -> list[Block]:
         _time(workload),
         _against_cpu(diagnosis),
         _rate(found),
+        *_to_target(workload),
         *_operations(workload),
+        diagnosis.unseen if diagnosis.faults else "",  # otherwise the answer says it
         *diagnosis.caveats,
     ]
     blocks: list[Block] = [Heading("Measurements"), Bullets([fact for fact in facts if fact])]
-    if math.isnan(found.matmul) and not math.isnan(found.achieved):
+    if workload.device.is_gpu and math.isnan(found.matmul) and not math.isnan(found.achieved):
         variant = efficiency.probe_variant(found.precision)
         probe = efficiency.PROBE + ("" if variant == "base" else f":{variant}")
         line = commands.matrix_line(workload, extras=["--scenario", probe])
@@ -125,16 +126,31 @@ def _time(workload: Workload) -> str:
     seconds = with_interval(*typical(workload.trials), unit=" s")
     time = f"{seconds}, over {counted(len(workload.trials), 'trial')}."
     if workload.case.kind != "script":
-        return f"{'A search' if workload.value('models_built') > 1 else 'An epoch'} takes {time}"
+        return f"{'A search' if workload.value('models_built') >= 0 else 'An epoch'} takes {time}"
     time = f"The script, timed as a whole process, takes {time}"
-    if not workload.value("fit_calls") > 0:
+    if not caveats.is_observed(workload):
         return time
-    before, inside = map(workload.value, ("before_fit_seconds", "fit_seconds"))
-    calls, steps = (round(workload.value(name)) for name in ("fit_calls", "steps"))
+    before, inside, steps = map(workload.value, ("before_fit_seconds", "fit_seconds", "steps"))
     return (
-        f"{time} Of that, {elapsed(before)} pass before training (imports included) and {elapsed(inside)} in "
-        f"{counted(calls, 'call')} of fit, with {counted(steps, 'step')}."
+        f"{time} Of that, {elapsed(before)} pass before training (imports included), and {elapsed(inside)} "
+        f"in {counted(round(steps), 'training step')}."
     )
+
+
+def _to_target(workload: Workload) -> list[str]:
+    facts = []
+    for case in workload.run.cases:
+        trials = workload.sibling(case.variant) if case.scenario == workload.case.scenario else None
+        if trials is None or "target_accuracy" not in case.settings:
+            continue
+        batch, samples, seconds = (
+            median(trials, name) for name in ("batch_size", "samples_to_target", "seconds_to_target")
+        )
+        price = (
+            "was not reached" if math.isnan(samples) else f"took {samples:,.0f} samples, {elapsed(seconds)}"
+        )
+        facts.append(f"In batches of {batch:.0f}, {case.settings['target_accuracy']:.0%} accuracy {price}.")
+    return facts
 
 
 def _against_cpu(diagnosis: Diagnosis) -> str:

@@ -2,11 +2,10 @@
 
 import math
 
-from orchestrator.analysis.diagnosis.findings import Symptom, known
+from orchestrator.analysis.diagnosis.findings import ALWAYS_NAMED, Symptom, known
 from orchestrator.analysis.diagnosis.units import prefixed
 from orchestrator.analysis.diagnosis.workload import Workload, median
 
-_LEAST_STAKE = 0.1  # a fault of the card is always named, whatever it is thought to cost
 _SUSTAINED = 0.2  # the hardware slowdown bit blips at every change of clock
 _LOADED = 0.5  # below this a healthy card lowers its clock and its link's generation by itself
 _FULL = 0.9
@@ -34,7 +33,7 @@ def _throttled(workload: Workload) -> Symptom | None:
     if not math.isnan(temperature):
         reason += f" It reached {temperature:.0f} C."
     lost = known(1 - clock / highest, 0) * known(workload.busy_share, 1)
-    return Symptom("throttling", reason, max(_LEAST_STAKE, lost))
+    return Symptom("throttling", reason, max(ALWAYS_NAMED, lost))
 
 
 def _throttle_reason(workload: Workload, clock_share: float) -> str:
@@ -71,7 +70,7 @@ def _narrow_link(workload: Workload) -> Symptom | None:
         evidence += f" It carried {prefixed(rate, 'B/s')} to the card."
     rate = known(rate, width * _LANE_BYTES_AT_GENERATION_3 * 2 ** (generation - 3))
     copying = workload.value("batch_bytes") / rate / workload.value("step_seconds")
-    return Symptom("narrow-link", evidence, max(_LEAST_STAKE, min(1 - busy, known(copying, 1))))
+    return Symptom("narrow-link", evidence, max(ALWAYS_NAMED, min(1 - busy, known(copying, 1))))
 
 
 def _shared(workload: Workload) -> Symptom | None:
@@ -87,4 +86,4 @@ def _display(workload: Workload) -> Symptom | None:
     if not (workload.value("display_active") > 0 and workload.busy_share < _FULL):
         return None
     evidence = f"A display is active on the card, which is busy {workload.busy_share:.0%} of the time."
-    return Symptom("display", evidence, _LEAST_STAKE)
+    return Symptom("display", evidence, ALWAYS_NAMED)

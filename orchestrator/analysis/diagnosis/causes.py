@@ -6,6 +6,7 @@ from typing import NamedTuple
 class Cause(NamedTuple):
     title: str
     fix: str
+    is_fault: bool = True  # otherwise a way to tune a job that has nothing wrong with it
 
 
 CAUSES = {
@@ -31,17 +32,18 @@ CAUSES = {
         "and keep the compilation caches between runs.",
     ),
     "float64": Cause("float64 arithmetic", "Train in float32, unless the problem needs the digits."),
-    "precision": Cause("more precision than it may need", "Use mixed float16, with loss scaling."),
+    "precision": Cause("more precision than it may need", "Use mixed float16, with loss scaling.", False),
     "memory": Cause("the GPU memory policy", "Set TF_FORCE_GPU_ALLOW_GROWTH=true, or cap the memory."),
     "placement": Cause(
         "operations on the wrong device",
         "Give the step only operations that have a GPU kernel, and leave tiny input operations on the CPU.",
     ),
-    "xla": Cause("the XLA setting", "Set jit_compile in compile() as the faster variant does."),
-    "autotune": Cause("cuDNN's autotuning", "Set TF_CUDNN_USE_AUTOTUNE as the faster variant does."),
+    "xla": Cause("the XLA setting", "Set jit_compile in compile() as the faster variant does.", False),
+    "autotune": Cause("cuDNN's autotuning", "Set TF_CUDNN_USE_AUTOTUNE as the faster variant does.", False),
     "sharing": Cause(
         "one job leaves the device partly idle",
         "If you have several jobs, run them at once. No single one finishes sooner.",
+        False,
     ),
     "throttling": Cause(
         "the GPU is throttled", "Check the card's cooling, its power supply, and its power and clock limits."

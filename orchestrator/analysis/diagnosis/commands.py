@@ -11,8 +11,8 @@ from orchestrator.store.records import Case
 _MOST_VARIANTS = 2
 _TRIALS_TO_DECIDE = 8
 _EXTRAS = {
-    "throttling": ["--soak", "5m", "--trials", "1"],
-    "slowdown": ["--soak", "5m", "--trials", "1"],
+    "throttling": ["--soak", "5m"],
+    "slowdown": ["--soak", "5m"],
     "narrow-link": ["--scenario", "probe-transfer"],
     "host": ["--scenario", "probe-host", "--scenario", "probe-latency"],
 }
@@ -29,7 +29,10 @@ def to_test(workload: Workload, cause: str, best: Remedy | None) -> str:
     if best and best.status is Status.UNDECIDED:
         trials = max(_TRIALS_TO_DECIDE, 2 * len(workload.trials))
         return matrix_line(workload, [best.variant] if best.variant else [], ["--trials", str(trials)])
-    return matrix_line(workload, untried_fixes(workload, cause), _EXTRAS.get(cause, []))
+    extras = _EXTRAS.get(cause, [])
+    if workload.case.kind == "script" and "--soak" in extras:  # it runs for as long as it is written to
+        extras = []
+    return matrix_line(workload, untried_fixes(workload, cause), extras)
 
 
 def to_weigh_batch(workload: Workload, best: Remedy) -> str:
@@ -41,14 +44,19 @@ def to_weigh_batch(workload: Workload, best: Remedy) -> str:
 
 
 def matrix_line(workload: Workload, variants: Sequence[str] = (), extras: Sequence[str] = ()) -> str:
-    case, device = workload.case, workload.device
+    case = workload.case
     words = ["orchestrate", "matrix"]
     for variant in (case.variant, *variants):
         words += ["--scenario", _selection(case, variant)]
     if case.settings.get("arguments"):
         words.append(f"--script-args={shlex.join(case.settings['arguments'])}")
-    words += [*extras, "--env", workload.environment.source, "--gpus", device.id if device.is_gpu else "none"]
-    return shlex.join(words)
+    return shlex.join([*words, *extras, *same_place(workload)])
+
+
+def same_place(workload: Workload) -> list[str]:
+    device = workload.device
+    gpus = device.id if device.is_gpu else "none"
+    return ["--env", workload.environment.source, "--runtime", workload.run.runtime, "--gpus", gpus]
 
 
 def _selection(case: Case, variant: str) -> str:

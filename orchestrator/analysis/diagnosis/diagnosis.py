@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from orchestrator.analysis.diagnosis import caveats, ranking, remedies
+from orchestrator.analysis.diagnosis.causes import CAUSES
 from orchestrator.analysis.diagnosis.efficiency import Efficiency, efficiency
 from orchestrator.analysis.diagnosis.findings import Finding, Remedy, Status
 from orchestrator.analysis.diagnosis.trend import Soak
@@ -15,17 +16,22 @@ NOTHING_WRONG, CAUSE_FOUND, CANNOT_TELL = "nothing wrong", "cause found", "canno
 @dataclass(frozen=True)
 class Diagnosis:
     workload: Workload
-    causes: list[Finding]  # the costliest first
+    causes: list[Finding]  # the costliest first, and faults before mere tuning
     ruled_out: list[Finding]
     remedies: list[Remedy]  # all that were measured, whatever came of them
     upgrade: Upgrade
     efficiency: Efficiency
     soak: Soak | None
     caveats: list[str]
+    unseen: str  # what a verdict of "nothing wrong" does not cover
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.causes if CAUSES[finding.cause].is_fault]
 
     @property
     def verdict(self) -> str:
-        if self.causes:
+        if self.faults:
             return CAUSE_FOUND
         return NOTHING_WRONG if caveats.is_observed(self.workload) else CANNOT_TELL
 
@@ -43,4 +49,5 @@ def diagnose(workload: Workload, soak: Soak | None = None) -> Diagnosis:
         efficiency=efficiency(workload),
         soak=soak,
         caveats=caveats.caveats(workload),
+        unseen=caveats.unseen(workload),
     )

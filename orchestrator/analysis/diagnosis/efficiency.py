@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from orchestrator.analysis.diagnosis.findings import known
 from orchestrator.analysis.diagnosis.workload import Workload, median
 
 PROBE = "probe-matmul"
@@ -25,7 +26,8 @@ class Efficiency:
 
 def efficiency(workload: Workload) -> Efficiency:
     flops, precision = workload.value("flops_per_sample"), _precision(workload)
-    achieved = flops * workload.value("samples_per_second")
+    of_script = workload.value("batch_size") / workload.value("step_seconds")
+    achieved = flops * known(workload.value("samples_per_second"), of_script)
     return Efficiency(flops, achieved, matmul_rate(workload, precision), precision)
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from orchestrator.analysis.ratios import Ratio
 
 WORTHWHILE = 1.1  # a smaller gain is not worth a change
+ALWAYS_NAMED = 0.1  # the least stake of a fault of the machine, whatever it is thought to cost
 
 
 class Status(StrEnum):

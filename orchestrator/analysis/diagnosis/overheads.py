@@ -11,6 +11,7 @@ _SLOW_FETCH_SECONDS = 0.001  # below this a fetch is part of every step's fixed 
 _ASLEEP_CORES = 0.5
 _IDLE_GPU = 0.5
 _LONG_STARTUP_SECONDS = 60
+_EPOCHS_OF_A_JOB = 10
 
 
 def symptoms(workload: Workload) -> list[Symptom]:
@@ -40,11 +41,12 @@ def _asleep(workload: Workload) -> Symptom | None:
     busy = workload.busy_share if workload.device.is_gpu else 0
     if not (cores < _ASLEEP_CORES and busy < _IDLE_GPU):
         return None
+    rebuilding = _rebuilding(workload)
     return Symptom(
         "input",
         f"During its steps of {elapsed(workload.value('step_seconds'))} the script wanted only "
         f"{cores:.2f} of a CPU core, so it was mostly asleep, most likely on its input.",
-        (1 - max(cores, busy)) * (1 - known(workload.value("setup_share"), 0)),
+        (1 - max(cores, busy)) * (1 - rebuilding.at_stake if rebuilding else 1),
     )
 
 
@@ -69,9 +71,8 @@ def _long_startup(workload: Workload) -> Symptom | None:
     if workload.case.kind == "script":
         startup, whole, job = workload.value("before_fit_seconds") + first_step, seconds, "the whole process"
     else:
-        epochs = known(workload.value("epochs"), 10)
         startup = known(workload.value("build_seconds"), 0) + first_step
-        whole, job = startup + epochs * seconds, f"a job of {epochs:.0f} epochs"
+        whole, job = startup + _EPOCHS_OF_A_JOB * seconds, f"a job of {_EPOCHS_OF_A_JOB} epochs"
     if not (startup >= _LONG_STARTUP_SECONDS and startup / whole >= _NOTABLE_SHARE):
         return None
     evidence = (

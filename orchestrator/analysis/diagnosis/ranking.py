@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestrator.analysis.diagnosis import cards, commands, overheads, steps, trend
+from orchestrator.analysis.diagnosis.causes import CAUSES
 from orchestrator.analysis.diagnosis.findings import WORTHWHILE, Finding, Remedy, Status, Symptom
 from orchestrator.analysis.diagnosis.workload import Workload
 
@@ -22,7 +23,7 @@ _STRENGTH = {Status.CONFIRMED: 2, Status.UNDECIDED: 1, Status.RULED_OUT: 0}
 
 
 def findings(workload: Workload, remedies: Sequence[Remedy], soak: trend.Soak | None) -> list[Finding]:
-    """The costliest first; last come the symptoms that a measured fix ruled out."""
+    """Faults first, each kind by the time at stake. Symptoms that a measured fix ruled out are kept."""
     symptoms = {symptom.cause: symptom for symptom in _symptoms(workload, soak)}
     causes = dict.fromkeys([*symptoms, *(remedy.cause for remedy in remedies)])
     judged = (_judged(workload, cause, symptoms.get(cause), _best(remedies, cause)) for cause in causes)
@@ -30,7 +31,7 @@ def findings(workload: Workload, remedies: Sequence[Remedy], soak: trend.Soak | 
     kept = [
         finding for finding in found if finding.at_stake >= _LEAST_STAKE or finding.status is Status.RULED_OUT
     ]
-    return sorted(kept, key=lambda finding: -finding.at_stake)
+    return sorted(kept, key=lambda finding: (not CAUSES[finding.cause].is_fault, -finding.at_stake))
 
 
 def _symptoms(workload: Workload, soak: trend.Soak | None) -> list[Symptom]:
@@ -41,10 +42,6 @@ def _symptoms(workload: Workload, soak: trend.Soak | None) -> list[Symptom]:
             evidence = f"{same.evidence} {symptom.evidence}"
             symptom = Symptom(symptom.cause, evidence, max(same.at_stake, symptom.at_stake))
         merged[symptom.cause] = symptom
-    if "slowdown" in merged:  # measured, however small
-        merged["slowdown"] = replace(
-            merged["slowdown"], at_stake=max(_LEAST_STAKE, merged["slowdown"].at_stake)
-        )
     return list(merged.values())
 
 

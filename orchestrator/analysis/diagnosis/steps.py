@@ -13,7 +13,7 @@ _TINY_BATCH = 8
 # Work is counted where it can be, since a count does not depend on how noisy the machine is.
 _TINY_STEP_FLOPS = 2e7  # a millisecond of one core, which is about a framework's cost per step
 _SMALL_STEP_FLOPS = 1e9
-_HEAVY_STEP_FLOPS = 1e11
+HEAVY_STEP_FLOPS = 1e11
 _TINY_STEP_SECONDS = 0.002
 _SMALL_STEP_SECONDS = 0.1
 # Guesses, which only order the hypotheses: gains of 4, 5 and 2.
@@ -30,15 +30,11 @@ def symptoms(workload: Workload) -> list[Symptom]:
     return [symptom for check in checks if (symptom := check(workload))]
 
 
-def _step_flops(workload: Workload) -> float:
-    return workload.value("flops_per_sample") * workload.value("batch_size")
-
-
 def _little_work(workload: Workload) -> Symptom | None:
-    batch, flops, step = workload.value("batch_size"), _step_flops(workload), workload.value("step_seconds")
+    batch, flops, step = workload.value("batch_size"), workload.step_flops, workload.value("step_seconds")
     busy, share = workload.busy_share, efficiency(workload).share
     if workload.device.is_gpu:
-        underused = busy < UNDERUSED and not flops > _HEAVY_STEP_FLOPS
+        underused = busy < UNDERUSED and not flops > HEAVY_STEP_FLOPS
         small = flops < _SMALL_STEP_FLOPS and not share >= INEFFICIENT
         found = underused or small
     elif math.isnan(flops):
@@ -50,7 +46,7 @@ def _little_work(workload: Workload) -> Symptom | None:
         return None
     facts = [
         (batch, f"The batch size is {batch:.0f}."),
-        (flops, f"A step holds only {prefixed(flops, 'FLOP')} of arithmetic."),
+        (flops, f"A step holds {prefixed(flops, 'FLOP')} of arithmetic."),
         (step, f"A step takes {elapsed(step)}."),
         (share, f"It reaches {share:.1%} of the device's matmul rate."),
         (busy, f"The GPU is busy {busy:.0%} of the time."),
@@ -81,16 +77,16 @@ def _generic_kernel(workload: Workload) -> Symptom | None:
 def _starved_by_host(workload: Workload) -> Symptom | None:
     host = workload.run.host
     cores = min(host.usable_cores or math.inf, host.cpu_quota or math.inf)
-    used, steal, others, held, flops = (
-        *map(workload.value, ("cpu_cores_used", "steal_share", "other_cpu_share", "quota_throttled_share")),
-        _step_flops(workload),
+    used, steal, others, held = map(
+        workload.value, ("cpu_cores_used", "steal_share", "other_cpu_share", "quota_throttled_share")
     )
+    flops = workload.step_flops
     signs = [
         (used >= 0.9 * cores, f"The job uses {used:.1f} of its {cores:g} CPU cores."),
         (steal >= 0.1, f"The hypervisor takes {steal:.0%} of the CPU time."),
         (others >= 0.5, f"Other processes take {others:.0%} of the CPU time."),
         (held >= 0.25, f"The CPU quota holds the job back in {held:.0%} of its periods."),
-        (flops > _HEAVY_STEP_FLOPS, f"A step's {prefixed(flops, 'FLOP')} would be enough to fill it."),
+        (flops > HEAVY_STEP_FLOPS, f"A step's {prefixed(flops, 'FLOP')} would be enough to fill it."),
     ]
     seen = [sign for present, sign in signs if present]
     if not (seen and workload.busy_share < UNDERUSED):

@@ -16,7 +16,7 @@ from orchestrator.analysis.ratios import Ratio
 
 PLACE = ["scenario", "variant", "environment", "gpu", "device"]
 _CAUSE_COLUMNS = [
-    *(*PLACE, "rank", "cause", "title", "status", "at_stake", "evidence", "fix"),
+    *(*PLACE, "rank", "cause", "title", "is_fault", "status", "at_stake", "evidence", "fix"),
     *("tested_by", *Ratio._fields, "changes_math", "to_target", "command"),
 ]
 _CELL_COLUMNS = [
@@ -89,7 +89,7 @@ def _cell(diagnosis: Diagnosis) -> dict[str, Any]:
     return {
         **_place(diagnosis),
         "verdict": diagnosis.verdict,
-        "first_cause": diagnosis.causes[0].cause if diagnosis.causes else None,
+        "first_cause": diagnosis.faults[0].cause if diagnosis.faults else None,
         "faster_gpu": diagnosis.upgrade.verdict,
         "faster_gpu_reason": diagnosis.upgrade.reason,
         "ruled_out": [finding.cause for finding in diagnosis.ruled_out],
@@ -101,7 +101,7 @@ def _cell(diagnosis: Diagnosis) -> dict[str, Any]:
         "costliest": workload.inspection.get("costliest"),
         "step_trend": _trend(soak.steps),
         "clock_trend": _trend(soak.clock),
-        "caveats": diagnosis.caveats,
+        "caveats": [*filter(None, [diagnosis.unseen]), *diagnosis.caveats],
         "command": commands.matrix_line(workload),
     }
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from orchestrator.analysis.diagnosis.findings import Symptom
+from orchestrator.analysis.diagnosis.findings import ALWAYS_NAMED, Symptom
 from orchestrator.store.records import Details
 
 NOTABLE = 1.03
@@ -55,10 +55,11 @@ def symptoms(found: Soak | None) -> list[Symptom]:
         return []
     steps = found.steps
     evidence = f"By the soak's end a step took {steps.ratio:.2f}x ({steps.low:.2f}-{steps.high:.2f}) as long."
+    stake = max(ALWAYS_NAMED, 1 - 1 / steps.ratio)
     if found.clock.verdict != "slowed":
-        return [Symptom("slowdown", evidence, 1 - 1 / steps.ratio)]
+        return [Symptom("slowdown", evidence, stake)]
     evidence += f" The GPU's clock fell by {1 - 1 / found.clock.ratio:.0%}."
-    return [Symptom("throttling", evidence, 1 - 1 / steps.ratio)]
+    return [Symptom("throttling", evidence, stake)]
 
 
 def trend(windows: Sequence[np.ndarray]) -> Trend:

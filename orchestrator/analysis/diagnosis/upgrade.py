@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from orchestrator.analysis.diagnosis.causes import CAUSES
+from orchestrator.analysis.diagnosis.caveats import is_observed
 from orchestrator.analysis.diagnosis.efficiency import efficiency
 from orchestrator.analysis.diagnosis.findings import WORTHWHILE, Finding
-from orchestrator.analysis.diagnosis.steps import INEFFICIENT
+from orchestrator.analysis.diagnosis.steps import HEAVY_STEP_FLOPS, INEFFICIENT
 from orchestrator.analysis.diagnosis.workload import Workload
 from orchestrator.analysis.ratios import ratio
 
@@ -15,7 +15,7 @@ COULD, COULD_NOT, CANNOT_TELL = "could help", "could not help much", "cannot tel
 _BUSY = 0.8
 _IDLE = 0.35
 _MOST_OF_THE_TIME = 0.65
-_OUTSIDE_THE_DEVICE = ("input", "startup", "placement")
+_OUTSIDE_THE_DEVICE = {"input": "input", "startup": "start-up", "placement": "operations on the CPU"}
 _OF_THE_CARD = ("throttling", "slowdown", "narrow-link", "shared-gpu")
 _SMALL_KERNELS = ("small-batch", "recurrent-kernel", "cpu-faster")
 
@@ -26,19 +26,18 @@ class Upgrade(NamedTuple):
 
 
 def upgrade(workload: Workload, causes: Sequence[Finding]) -> Upgrade:
+    if any(finding.cause in _OF_THE_CARD for finding in causes) and workload.device.is_gpu:
+        return Upgrade(CANNOT_TELL, "this card may be held back, so mend that and measure again")
     if measured := _faster_card(workload):
         return measured
     for finding in causes:
-        title = CAUSES[finding.cause].title
         if finding.cause in _OUTSIDE_THE_DEVICE and finding.at_stake >= _MOST_OF_THE_TIME:
-            return Upgrade(
-                COULD_NOT, f"most of the time is lost to one cause that it leaves as it is: {title}"
-            )
+            return Upgrade(COULD_NOT, f"most of the time goes on {_OUTSIDE_THE_DEVICE[finding.cause]}")
     if not workload.device.is_gpu:
         tried = any(other.device.is_gpu for other in workload.on_other_devices())
-        return Upgrade(CANNOT_TELL, "no GPU here proved faster" if tried else "this job ran on no GPU")
-    if any(finding.cause in _OF_THE_CARD for finding in causes):
-        return Upgrade(CANNOT_TELL, "this card was held back, so mend that and measure again")
+        return Upgrade(CANNOT_TELL, "no GPU here proved faster" if tried else "this job was timed on no GPU")
+    if not is_observed(workload) or workload.share_outside_training > _MOST_OF_THE_TIME:
+        return Upgrade(CANNOT_TELL, "most of the script's time passes outside the training that was seen")
     return _by_utilisation(workload, any(finding.cause in _SMALL_KERNELS for finding in causes))
 
 
@@ -60,10 +59,14 @@ def _by_utilisation(workload: Workload, small_kernels: bool) -> Upgrade:
         return Upgrade(CANNOT_TELL, "there is no reading of this card's load")
     load = f"this card is busy {busy:.0%} of the time"
     if busy <= _IDLE:
-        return Upgrade(COULD_NOT, f"{load}, so even an infinitely fast one would save at most that share")
+        return Upgrade(COULD_NOT, f"{load}, and no card can save more than that")
     if busy < _BUSY:
         return Upgrade(CANNOT_TELL, f"{load}, which is the most that a faster one could save")
     # NVML calls a card busy while any kernel runs, however little of the card it fills.
     if small_kernels or share < INEFFICIENT:
         return Upgrade(CANNOT_TELL, f"{load}, but does little arithmetic in it")
-    return Upgrade(COULD, load if math.isnan(share) else f"{load}, at {share:.0%} of its matmul rate")
+    if not math.isnan(share):
+        return Upgrade(COULD, f"{load}, at {share:.0%} of its matmul rate")
+    if workload.step_flops > HEAVY_STEP_FLOPS:
+        return Upgrade(COULD, f"{load}, on large steps")
+    return Upgrade(CANNOT_TELL, f"{load}, but how well that fills it was not measured")

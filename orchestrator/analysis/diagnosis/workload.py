@@ -24,6 +24,7 @@ class Workload:
     device: Device
     untried: Sequence[Case] = ()  # the scenario's variants that could run here, and did not
     inspection: Mapping[str, Any] = field(default_factory=dict)
+    failures: Sequence[str] = ()  # the status of each of the cell's trials that failed
 
     @property
     def key(self) -> CellKey:
@@ -44,6 +45,15 @@ class Workload:
     def loaded(self, name: str) -> Any:
         known = self.trials[name].dropna()
         return known.iloc[0] if len(known) else None
+
+    @property
+    def step_flops(self) -> float:
+        return self.value("flops_per_sample") * self.value("batch_size")
+
+    @property
+    def share_outside_training(self) -> float:
+        """Of a script's whole time. NaN for any other job."""
+        return 1 - self.value("fit_seconds") / self.value("seconds")
 
     def sibling(self, variant: str, scenario: str | None = None) -> pd.DataFrame | None:
         """Other trials in the same environment, on the same device."""
