@@ -1,6 +1,6 @@
 """How often `validate` gives each verdict, on simulated trials. Seeded: no clock is read.
 
-python benchmarks/validation.py [bars] [curve] [stopping] [shared] [--comparisons N] [--seed N]
+python benchmarks/validation.py [bars] [curve] [stopping] [shared] [noisy] [--comparisons N] [--seed N]
 """
 
 import argparse
@@ -18,6 +18,14 @@ from orchestrator.execute.rounds import MAX_TRIALS_FOR_PRECISION
 CELLS, TRIALS, TOLERANCE = 20, 8, 0.05
 NOISE, NOISE_OF_SLOWED_CELL = 0.015, 0.02
 SCENARIOS = np.array([f"scenario-{number}" for number in range(CELLS)], dtype=object)
+# Every trial that a run may make, cell by cell, with the columns that `load` gives.
+PLAN = pd.DataFrame(
+    {
+        "scenario": SCENARIOS.repeat(MAX_TRIALS_FOR_PRECISION),
+        **{"variant": "base", "environment": "stack", "gpu": "T4", "device": "T4", "status": "ok"},
+    },
+    dtype=object,
+).assign(round=np.tile(np.arange(1, MAX_TRIALS_FOR_PRECISION + 1), CELLS))
 
 
 @dataclass(frozen=True)
@@ -47,35 +55,20 @@ SHARED = [
 ]
 
 
-def frame(seconds: np.ndarray, made: np.ndarray, run: str) -> pd.DataFrame:
-    """The trials marked in `made`, a row for each cell and a column for each round, as `load` gives them."""
-    cell, number = np.nonzero(made)
-    labels = {
-        "variant": "base",
-        "environment": "stack",
-        "gpu": "T4",
-        "device": "T4",
-        "status": "ok",
-        "run": run,
-    }
-    text = {name: np.full(len(cell), label, object) for name, label in labels.items()}
-    columns = {"scenario": SCENARIOS[cell], **text, "round": number + 1, "seconds": seconds[made]}
-    return pd.DataFrame({name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()})
-
-
 def one_run(random: np.random.Generator, setting: Setting, noise: np.ndarray, name: str) -> pd.DataFrame:
     shape = (CELLS, MAX_TRIALS_FOR_PRECISION)
     shared = random.normal(0, setting.round_noise, shape[1]) + random.normal(0, setting.run_noise)
     slow = (random.random(shape) < setting.slow_share) * random.uniform(0.1, 0.4, shape)
     seconds = 10 * np.exp(random.normal(0, noise[:, None], shape) + shared) * (1 + slow)
+    trials = PLAN.assign(run=name, seconds=seconds.ravel())
     made = np.zeros(shape, bool)
     made[:, :TRIALS] = True
     for number in range(TRIALS, MAX_TRIALS_FOR_PRECISION):
-        wanted = setting.precision and imprecise_cells(frame(seconds, made, name), setting.precision)
+        wanted = setting.precision and imprecise_cells(trials[made.ravel()], setting.precision)
         if not wanted:
             break
         made[:, number] = np.isin(SCENARIOS, [key[0] for key in wanted])
-    return frame(seconds, made, name)
+    return trials[made.ravel()]
 
 
 def simulate(
@@ -126,11 +119,33 @@ def print_curve(comparisons: int, seed: int) -> None:
         print(f"| {slowdown:.0%} | {' | '.join(shares)} |")
 
 
+def noisy_run(random: np.random.Generator, shared_drift: float, own_drift: float) -> pd.DataFrame:
+    """Three CPU cells on a busy host: with 8% between runs, identical trials vary by 17%."""
+    drift = random.normal(0, shared_drift) + random.normal(0, own_drift, (3, 1))
+    seconds = np.exp(random.normal(0, 0.15, (3, TRIALS)) + drift)
+    trials = PLAN[PLAN["round"] <= TRIALS].head(seconds.size)
+    return trials.assign(gpu="cpu", device="cpu", seconds=seconds.ravel())
+
+
+def print_noisy(comparisons: int, seed: int) -> None:
+    print("| Drift between runs | No change: regression | One cell 2x: regression |\n|---|---|---|")
+    random = np.random.default_rng(seed)
+    for name, drifts in {"8%, shared by the cells": (0.08, 0), "8%, each cell its own": (0, 0.08)}.items():
+        called: Counter[int] = Counter()
+        for _ in range(comparisons):
+            before, after = (noisy_run(random, *drifts) for _ in range(2))
+            for factor in (1, 2):
+                after.loc[after["scenario"] == SCENARIOS[0], "seconds"] *= factor
+                called[factor] += judge(before, after, TOLERANCE).verdict == "regression"
+        print(f"| {name} | {called[1] / comparisons:.1%} | {called[2] / comparisons:.1%} |")
+
+
 PARTS: dict[str, tuple[Callable[[int, int], None], int]] = {
-    "bars": (lambda count, seed: print_bars(four_settings(), count, seed), 2000),
-    "curve": (print_curve, 1000),
-    "stopping": (lambda count, seed: print_bars(four_settings(precision=0.02), count, seed), 500),
-    "shared": (lambda count, seed: print_bars(SHARED, count, seed), 500),
+    "bars": (lambda count, seed: print_bars(four_settings(), count, seed), 1000),
+    "curve": (print_curve, 400),
+    "stopping": (lambda count, seed: print_bars(four_settings(precision=0.02), count, seed), 300),
+    "shared": (lambda count, seed: print_bars(SHARED, count, seed), 300),
+    "noisy": (print_noisy, 500),
 }
 
 

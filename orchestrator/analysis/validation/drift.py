@@ -5,13 +5,15 @@ import math
 import numpy as np
 
 from orchestrator.analysis.validation.cells import Cell
+from orchestrator.analysis.validation.groups import Integers
 from orchestrator.analysis.validation.noise import quantile
-from orchestrator.analysis.validation.speed import PASS_LEVEL, Shifts
+from orchestrator.analysis.validation.speed import Shifts
 
 # Doubt about the host only withholds a verdict, so it takes less proof than a regression does.
 _HOST_LEVEL = 0.1
 # Launch-bound GPU work can lose more to a slower host than a CPU control does.
 _HOST_LEVERAGE = 2
+_APART_LEVEL = 0.025
 
 
 def explained(cells: list[Cell], shifts: Shifts) -> tuple[dict[int, str], str | None]:
@@ -43,21 +45,25 @@ def _shown_by_controls(controls: np.ndarray, shifts: Shifts) -> tuple[dict[int, 
 
 
 def _shared_by_all(shifts: Shifts) -> tuple[dict[int, str], str | None]:
-    """With no controls, the cell that most surely kept its speed stands in for them."""
-    regressed, most = shifts.regressed, np.nan_to_num(shifts.most, nan=np.inf)
-    if not regressed.any():
-        return {}, None
-    witness = int(most.argmin())
-    unmoved = shifts.value[witness] < shifts.margin(PASS_LEVEL)[witness]
-    if unmoved and most[witness] < shifts.limit:
-        return {}, None
-    count = int(shifts.judged.sum())
-    excess = shifts.value - shifts.value[witness]
-    margin = shifts.joint_quantile(count * (count - 1)) * np.hypot(shifts.error, shifts.error[witness])
-    along = regressed & (excess <= np.maximum(margin, shifts.limit))
-    if not along.any():
+    """With no controls, a cell must stand out: from the others together, or from any one of them."""
+    known = np.flatnonzero(shifts.judged & np.isfinite(shifts.error))
+    along = [number for number in np.flatnonzero(shifts.regressed) if not _stands_out(number, known, shifts)]
+    if not along:
         return {}, None
     return (
-        dict.fromkeys(np.flatnonzero(along).tolist(), "slower, but the shift may be shared by all cells"),
-        "No cell is shown to have kept its speed, and a shift shared by all of them may be the host's drift.",
+        dict.fromkeys(map(int, along), "slower, but not clearly more so than the other cells"),
+        "A shift shared by all CPU cells may be the host's drift.",
     )
+
+
+def _stands_out(number: np.intp, known: Integers, shifts: Shifts) -> bool:
+    others = known[known != number]
+    if not len(others):
+        return False
+    weight = 1 / shifts.apart[others]
+    reference = np.append(shifts.value[others], np.average(shifts.value[others], weights=weight))
+    error = np.sqrt(shifts.apart[number] + np.append(1 / weight, 1 / weight.sum()))
+    # Some cell is bound to look unchanged by luck, so a single one must prove more.
+    level = np.append(np.full(len(others), _APART_LEVEL / len(known) ** 2), _APART_LEVEL)
+    margin = np.maximum(quantile(level, shifts.freedom[number]) * error, shifts.limit)
+    return bool((shifts.value[number] - reference > margin).any())

@@ -10,6 +10,10 @@ import numpy as np
 from orchestrator.analysis.validation import noise
 from orchestrator.analysis.validation.groups import Flags, Floats, Integers, divided, means, numbered
 
+# On a shared host, blocks of identical trials drifted by half the deviation of one trial.
+_DRIFT_VARIANCE = 0.5**2
+_MOST_TRUSTED_SHARING = 0.5
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -28,12 +32,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class Estimates:
-    """A row for each cell and, but for `freedom` and `shared`, a column for each side."""
+    """A row for each cell and, but for `freedom`, `shared` and `apart`, a column for each side."""
 
     mean: Floats
     variance: Floats  # of that mean; NaN without two trials on each side
     freedom: Floats  # of the sum of the sides' variances
     shared: Floats  # the correlation with other cells that noise between runs brings
+    apart: Floats  # the variance of the change that other cells do not share, with room for drift
     plain_mean: Floats  # the log of the mean time, with the slow trials
     trials: Integers
     slow_trials: Integers
@@ -49,7 +54,7 @@ def estimate(sample: Sample, on_cpu: Flags, sides: int) -> Estimates:
     """CPU and GPU cells have noise of different kinds, so neither borrows from the other."""
     shape = (len(on_cpu), sides)
     whole = Estimates(
-        *(np.full(size, np.nan) for size in (shape, shape, shape[0], shape[0], shape)),
+        *(np.full(size, np.nan) for size in (shape, shape, shape[0], shape[0], shape[0], shape)),
         *(np.zeros(shape, np.intp) for _ in range(3)),
     )
     for family in (on_cpu, ~on_cpu):
@@ -74,7 +79,10 @@ def _estimate(sample: Sample, shape: tuple[int, int]) -> Estimates:
     mean = divided(totals(blocks, block_mean, shape), counts)
     weight = divided(totals(blocks, 1 / sizes, shape), counts**2)
     residual = log_time - block_mean[block_of_round]
-    of_trial, freedom = _within_runs(rounds, residual, block_of_round, weight)
+    of_round, freedom, in_round = _within_runs(rounds, residual, block_of_round, weight)
+    scaled = np.nan_to_num(residual / np.sqrt(of_round[rounds.cell]))
+    of_trial = of_round * noise.persistence(scaled, block_of_round, rounds.round)
+    unshared = of_round * (1 - min(in_round, _MOST_TRUSTED_SHARING))
     of_run, run_freedom, shared = between_runs(blocks, block_mean, mean, of_trial[blocks.cell] / sizes)
     within, between = of_trial[:, None] * weight, divided(of_run[:, None], counts)
     trials = totals(sample, 1.0, shape)
@@ -83,6 +91,7 @@ def _estimate(sample: Sample, shape: tuple[int, int]) -> Estimates:
         variance=within + between,
         freedom=noise.summed((within.sum(1), freedom), (between.sum(1), run_freedom))[1],
         shared=np.full(shape[0], shared),
+        apart=unshared * (weight + divided(_DRIFT_VARIANCE, counts)).sum(1),
         plain_mean=np.log(divided(totals(sample, np.exp(sample.log_time), shape), trials)),
         trials=trials.astype(np.intp),
         slow_trials=totals(sample, slow * 1.0, shape).astype(np.intp),
@@ -95,17 +104,14 @@ def totals(sample: Sample, values: Floats | float, shape: tuple[int, int]) -> Fl
     return np.bincount(place, values * np.ones(len(place)), shape[0] * shape[1]).reshape(shape)
 
 
-def _within_runs(rounds: Sample, residual: Floats, block: Integers, weight: Floats) -> tuple[Floats, Floats]:
+def _within_runs(rounds: Sample, residual: Floats, block: Integers, weight: Floats) -> noise.Noise:
     """The variance of one trial. Each side counts as Welch has it, since a driver can add noise."""
     shape = (weight.shape[0], weight.shape[1])
     freedoms = totals(rounds, 1 - 1 / np.bincount(block)[block], shape)
     variances = np.maximum(divided(totals(rounds, residual**2, shape), freedoms), noise.LEAST_VARIANCE)
     total, freedom = noise.summed(*zip((variances * weight).T, freedoms.T, strict=True))
     occasion, _ = numbered(rounds.run, rounds.round)
-    variance, freedom, _ = noise.pooled(total / weight.sum(1), freedom, residual, rounds.cell, occasion)
-    return variance * noise.persistence(
-        np.nan_to_num(residual / np.sqrt(variance[rounds.cell])), block
-    ), freedom
+    return noise.pooled(total / weight.sum(1), freedom, residual, rounds.cell, occasion)
 
 
 def between_runs(blocks: Sample, block_mean: Floats, mean: Floats, expected: Floats) -> noise.Noise:

@@ -103,6 +103,7 @@ def _across_nodes(sample: Sample, used: Flags, of_cards: Estimates, count: int) 
         variance=np.where(variance[:, None] > 0, within + between, np.nan),
         freedom=freedom,
         shared=np.full(count, shared),
+        apart=variance,
         plain_mean=_mean_by_side(cards, plain, shape),
         trials=of_judged(of_cards.trials),
         slow_trials=of_judged(of_cards.slow_trials),

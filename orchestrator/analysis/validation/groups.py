@@ -25,7 +25,7 @@ def codes(*columns: NDArray) -> Integers:
     return numbered(*(pd.factorize(column)[0] for column in columns))[0]
 
 
-def divided(top: NDArray, bottom: NDArray) -> Floats:
+def divided(top: NDArray | float, bottom: NDArray) -> Floats:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 

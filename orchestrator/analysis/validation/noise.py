@@ -78,16 +78,17 @@ def pooled(variance: Floats, freedom: Floats, residual: Floats, cell: Integers, 
     return Noise(variance, divided(freedom * (freedom + borrowed), freedom + shared**2 * borrowed), shared)
 
 
-def persistence(scaled: Floats, block: Integers) -> float:
+def persistence(scaled: Floats, block: Integers, round: Integers) -> float:
     """How many times likeness between neighbouring rounds raises the variance of a mean.
 
     `scaled` holds standardised residuals, block by block and in order of time.
     """
-    neighbours = block[1:] == block[:-1]
+    neighbours = (np.diff(block) == 0) & (np.diff(round) == 1)
     pairs, squares = neighbours.sum(), scaled @ scaled
     if not pairs or not squares:
         return 1.0
-    by_centring = (block[-1] + 1) / len(block)
+    sizes = np.bincount(block)
+    by_centring = (1 / sizes[block[1:][neighbours]]).sum() / (sizes - 1).sum()
     correlation = (scaled[1:] * scaled[:-1])[neighbours].sum() / squares + by_centring
     beyond_chance = np.clip(correlation - pairs**-0.5, 0, _MOST_PERSISTENCE)
     return float((1 + beyond_chance) / (1 - beyond_chance))

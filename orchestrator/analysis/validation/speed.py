@@ -27,6 +27,7 @@ class Shifts:
     error: Floats
     freedom: Floats
     shared: Floats
+    apart: Floats
     limit: float  # the tolerance, as a log ratio
     judged: Flags
 
@@ -38,6 +39,7 @@ class Shifts:
             error=known * np.sqrt(estimates.variance.sum(1)),
             freedom=estimates.freedom,
             shared=estimates.shared,
+            apart=estimates.apart,
             limit=math.log1p(tolerance),
             judged=np.array([cell.comparable and not cell.control for cell in cells], bool),
         )

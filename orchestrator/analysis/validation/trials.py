@@ -22,6 +22,7 @@ class Trials:
         self.frames = frames
         self.side = np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])
         self._names = [set(frame.columns.tolist()) for frame in frames]
+        self._blanks = np.full(len(self.side), "", dtype=object)
         self._texts: dict[str, NDArray] = {}
         self._numbers: dict[str, Floats] = {}
 
@@ -37,6 +38,8 @@ class Trials:
         )
 
     def text(self, name: str) -> NDArray:
+        if not self.has(name):
+            return self._blanks
         if name not in self._texts:
             code, distinct = pd.factorize(self.values(name))
             self._texts[name] = np.array([*map(_spelled, distinct), ""], dtype=object)[code]
@@ -111,11 +114,8 @@ def _spelled(value: object) -> str:
 
 
 def _rounds(stated: Floats, block: Integers) -> Integers:
-    """As stated. A block with a blank round, or with one round for all, goes by the order of its rows."""
+    """As stated. In a block with a blank round, or one round for all, no trial has a mate or a neighbour."""
     rank = np.unique(np.nan_to_num(stated), return_inverse=True)[1]
     _, heads = numbered(block, rank)
     telling = (np.bincount(block[heads]) > 1) & (np.bincount(block, np.isnan(stated)) == 0)
-    order = np.argsort(block, kind="stable")
-    position = np.empty_like(block)
-    position[order] = np.arange(len(block)) - np.searchsorted(block[order], block[order])
-    return np.where(telling[block], rank, position)
+    return np.where(telling[block], rank, len(block) + 1 + 2 * np.arange(len(block)))
