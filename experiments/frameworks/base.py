@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import os
 import random
 from dataclasses import dataclass
-from typing import Any, Callable, Iterator, Tuple
+from typing import Any, Callable, ContextManager, Iterator, Tuple
 
 import numpy as np
 
@@ -70,6 +71,10 @@ class Framework(abc.ABC):
 
     # Building
 
+    def workspace(self) -> Callable[[], ContextManager[None]]:
+        """A model made and used within it does not slow down later ones."""
+        return contextlib.nullcontext
+
     def lstm(self, kernel: str, units: int, **options: Any) -> Any:
         """`kernel` is auto, fused, generic or unrolled."""
         use_cudnn = {"use_cudnn": False} if kernel == "generic" else {}
@@ -80,6 +85,18 @@ class Framework(abc.ABC):
 
     def compile(self, model: Any, optimizer: Any, loss: str, xla: bool) -> None:
         model.compile(optimizer=optimizer, loss=loss, jit_compile=xla)
+
+    def create_weights(self, model: Any, batch: Batch) -> None:
+        """For a model that was not told the shape of its input."""
+        if not model.built:
+            model(self.map(self.to_tensor, batch[0]))
+
+    def asks_for_xla(self, model: Any) -> bool:
+        return bool(getattr(model, "_jit_compile", False))
+
+    def set_xla(self, model: Any, xla: bool) -> None:
+        """Of a compiled model that has not yet trained. Keras may refuse."""
+        setattr(model, "jit_compile" if hasattr(model, "jit_compile") else "_jit_compile", xla)
 
     def create_optimizer_state(self, model: Any) -> None:
         """Spares TensorFlow from tracing the step twice, as it does when a trace creates variables."""
@@ -98,6 +115,9 @@ class Framework(abc.ABC):
 
     # Running
 
+    def to_tensor(self, array: Any) -> Any:
+        return self.keras.ops.convert_to_tensor(array)
+
     def to_numpy(self, tensor: Any) -> np.ndarray:
         return np.asarray(self.keras.ops.convert_to_numpy(tensor))
 
@@ -115,7 +135,7 @@ class Framework(abc.ABC):
         return float(self.to_numpy(self._loss_tensor(model, batch, training=False)))
 
     def _loss_tensor(self, model: Any, batch: Batch, training: bool) -> Any:
-        x, y, weights = unpack(self.map(self.keras.ops.convert_to_tensor, batch))
+        x, y, weights = unpack(self.map(self.to_tensor, batch))
         return model.compute_loss(x, y, model(x, training=training), weights)
 
     @abc.abstractmethod

@@ -102,6 +102,10 @@ class Jax(Framework):
         program = jax.make_jaxpr(_loss_function(model, batch, training=True))(*_state(model), batch)
         return "rnn_fwd" in str(program)
 
+    def dtype(self, layer: Any) -> str:
+        asked = super().dtype(layer)
+        return "float32" if asked == "float64" and not jax.config.read("jax_enable_x64") else asked
+
     def memory_policy(self) -> str:
         preallocates = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "").lower() not in ("false", "0")
         return "whole" if preallocates else "growth"
@@ -119,8 +123,6 @@ def _state(model: Any) -> list[list[Any]]:
 
 
 def _loss_function(model: Any, batch: Batch, training: bool) -> Callable[..., Any]:
-    if not model.built:
-        model(batch[0])
     return lambda trainable, others, metrics, data: model.compute_loss_and_updates(
         trainable, others, metrics, *unpack(data), training=training, optimizer_variables=_optimizer(model)
     )[1][0]

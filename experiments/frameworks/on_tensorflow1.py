@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator
+import contextlib
+from typing import Any, Callable, ContextManager, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -51,6 +52,16 @@ class TensorFlow1(TensorFlow):
     def forbid_tf32(self) -> None:
         raise TrialFailure(SKIPPED, "TensorFlow 1 has no TF32.")
 
+    def workspace(self) -> Callable[[], ContextManager[None]]:
+        session = v1.Session(graph=tf.Graph(), config=self._session._config)
+
+        @contextlib.contextmanager
+        def enter() -> Iterator[None]:
+            with session.graph.as_default(), session.as_default():
+                yield
+
+        return enter
+
     def lstm(self, kernel: str, units: int, **options: Any) -> Any:
         if kernel == "fused":
             del options["activation"], options["recurrent_activation"]  # fixed at tanh and sigmoid
@@ -59,6 +70,9 @@ class TensorFlow1(TensorFlow):
 
     def compile(self, model: Any, optimizer: Any, loss: str, xla: bool) -> None:
         model.compile(optimizer=optimizer, loss=loss)
+
+    def create_weights(self, model: Any, batch: Batch) -> None:
+        model._standardize_user_data(*unpack(batch))
 
     def create_optimizer_state(self, model: Any) -> None:
         """Nothing is traced here."""

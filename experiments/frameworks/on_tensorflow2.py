@@ -65,14 +65,14 @@ class TensorFlow2(TensorFlow):
     def to_numpy(self, tensor: Any) -> np.ndarray:
         return np.asarray(tf.convert_to_tensor(tensor))
 
+    def to_tensor(self, array: Any) -> Any:
+        return tf.convert_to_tensor(array)
+
     def _loss_tensor(self, model: Any, batch: Batch, training: bool) -> Any:
-        if _KERAS_3:
+        if hasattr(model, "compute_loss"):  # from 2.8
             return super()._loss_tensor(model, batch, training)
-        x, y, weights = unpack(self.map(tf.convert_to_tensor, batch))
-        predicted = model(x, training=training)
-        if hasattr(model, "compute_loss"):
-            return model.compute_loss(x, y, predicted, weights)
-        return model.compiled_loss(y, predicted, weights, regularization_losses=model.losses)
+        x, y, weights = unpack(self.map(self.to_tensor, batch))
+        return model.compiled_loss(y, model(x, training=training), weights, model.losses)
 
     def gradients(self, model: Any, batch: Batch) -> list[np.ndarray]:
         with tf.GradientTape() as tape:

@@ -35,7 +35,9 @@ class Torch(Framework):
     def gradients(self, model: Any, batch: Batch) -> list[np.ndarray]:
         loss = self._loss_tensor(model, batch, training=True) * GRADIENT_SCALE
         weights = [weight.value for weight in model.trainable_weights]
-        return [self.to_numpy(g) for g in torch.autograd.grad(loss, weights, allow_unused=True) if g is not None]
+        return [
+            self.to_numpy(g) for g in torch.autograd.grad(loss, weights, allow_unused=True) if g is not None
+        ]
 
     def synchronise(self, model: Any) -> None:
         if self.on_gpu:

@@ -22,7 +22,9 @@ def prepare(framework: Framework, request: Request) -> Job:
     settings = request.settings
     batch_size, samples, width = settings["batch_size"], settings["samples"], settings["width"]
     floatx = framework.keras.backend.floatx()
-    data = tuple(array.astype(floatx, copy=False) for array in synthetic.classes(request.seed, IMAGE, CLASSES))
+    data = tuple(
+        array.astype(floatx, copy=False) for array in synthetic.classes(request.seed, IMAGE, CLASSES)
+    )
 
     def build(dropout: bool) -> Any:
         parts, layers = Parts(framework, request, dropout), []

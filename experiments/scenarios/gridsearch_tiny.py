@@ -28,7 +28,11 @@ def run(request: Request) -> Result:
 def prepare(framework: Framework, request: Request) -> Job:
     """The job of one fit, at the first of the batch sizes."""
     settings = request.settings
-    batch_size, samples, placed = settings["batch_sizes"][0], settings["samples"], settings.get("tiny_operations")
+    batch_size, samples, placed = (
+        settings["batch_sizes"][0],
+        settings["samples"],
+        settings.get("tiny_operations"),
+    )
     data = rows(request)
 
     def build(dropout: bool) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from experiments.frameworks.base import Batch, Framework
-from experiments.protocol import ERROR, Request, Result, TrialFailure
+from experiments.protocol import Request, Result
 from experiments.training import feeds, harness, synthetic
 from experiments.training.job import Job
 from experiments.training.parts import Parts
@@ -63,20 +63,22 @@ def _train_to_target(request: Request, framework: Framework, job: Job, result: R
     """Counts the steps from new weights. Their time is taken at the steady rate, without the tests."""
     x, y = synthetic.classes(request.seed, (PIXELS,), CLASSES, _TEST_ROWS + _TRAINING_ROWS, _FAINT_SIGNAL)
     test_x, test_classes = x[:_TEST_ROWS], y[:_TEST_ROWS].argmax(axis=1)
-    batches = feeds.Arrays(framework, (x[_TEST_ROWS:], y[_TEST_ROWS:]), job.batch_size).batches()
+    batch_size = request.settings["batch_size"]
+    batches = feeds.Arrays(framework, (x[_TEST_ROWS:], y[_TEST_ROWS:]), batch_size).batches()
     model, target = job.build(True), request.settings["target_accuracy"]
     next_test, accuracy = 1.0, 0.0
-    for step in range(1, _MOST_PASSES * _TRAINING_ROWS // job.batch_size + 1):
+    for step in range(1, _MOST_PASSES * _TRAINING_ROWS // batch_size + 1):
         feeds.train_on_batch(model, next(batches))
         if step < next_test:
             continue
         next_test = step * 1.05
         accuracy = np.mean(np.argmax(model.predict_on_batch(test_x), axis=1) == test_classes)
         if accuracy >= target:
-            result.measure("samples_to_target", step * job.batch_size, "")
+            result.measure("samples_to_target", step * batch_size, "")
             result.measure("seconds_to_target", step * result.metrics["step_seconds"]["value"], "s")
             return
-    raise TrialFailure(ERROR, f"The accuracy was {accuracy:.0%} after {_MOST_PASSES} passes, short of {target:.0%}.")
+    shortfall = f"The accuracy was {accuracy:.0%} after {_MOST_PASSES} passes, short of {target:.0%}."
+    result.inspection.setdefault("missing", {})["target accuracy"] = shortfall
 
 
 def _classifier(parts: Parts) -> tuple[list[Any], str]:

@@ -30,7 +30,9 @@ def prepare(framework: Framework, request: Request) -> Job:
         for layer in parts.softmax(CLASSES):
             outputs = layer(outputs)
         model = keras.Model(body.input, outputs)
-        parts.finish(model, framework.optimizer("SGD", learning_rate=1e-4, momentum=0.9), "categorical_crossentropy")
+        parts.finish(
+            model, framework.optimizer("SGD", learning_rate=1e-4, momentum=0.9), "categorical_crossentropy"
+        )
         # Each block starts close to the identity. Otherwise rounding errors grow from step to step,
         # and no two devices would give the same losses.
         closing = [layer for layer in anatomy.leaves(model) if layer.name.endswith("_3_bn")]

@@ -22,7 +22,9 @@ def descendants(model: Any) -> list[Any]:
     """The model and every layer within it, however deep."""
     if hasattr(model, "_flatten_layers"):
         return list(model._flatten_layers())
-    return [model, *(part for part in model.submodules if hasattr(part, "get_config"))]
+    # TensorFlow 1, where a layer also counts its lists and dictionaries as layers.
+    within = [inner for layer in getattr(model, "_layers", ()) for inner in descendants(layer)]
+    return [model, *within] if hasattr(model, "get_config") else within
 
 
 def is_recurrent(model: Any) -> bool:

@@ -50,7 +50,9 @@ class Companion:
         line = self._process.stdout.readline()
         if not line:
             code = self._process.wait()
-            raise TrialFailure(ERROR, f"The second job ended with exit code {code}. The trial's log says why.")
+            raise TrialFailure(
+                ERROR, f"The second job ended with exit code {code}. The trial's log says why."
+            )
         message = json.loads(line)
         if isinstance(message, dict):
             raise TrialFailure(message["status"], "The second job: " + message["message"])

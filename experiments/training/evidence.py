@@ -25,7 +25,7 @@ def configure(request: Request) -> Framework:
         framework.share_device()
     elif "memory" in settings:
         framework.set_memory_policy(settings["memory"])
-    if "precision" in settings:
+    if "precision" in settings and not request.file:  # which is first built as it was written
         framework.set_precision(settings["precision"])
     if settings.get("tf32") is False:
         framework.forbid_tf32()
@@ -94,7 +94,9 @@ def prove_settings(framework: Framework, settings: dict[str, Any], loaded: dict[
         wanted.update(autotune=settings.get("autotune"))
     for name, value in wanted.items():
         found = loaded.get(name, "unknown")
-        require(value is None or found == value, f"The variant asks for {name} = {value}, but it was {found}.")
+        require(
+            value is None or found == value, f"The variant asks for {name} = {value}, but it was {found}."
+        )
     if settings.get("tf32") is False:
         require(_has_full_precision(framework), "A float32 product still has the precision of TF32.")
 

@@ -34,7 +34,9 @@ class Arrays(Feed):
 
     name = "arrays"
 
-    def __init__(self, framework: Framework, data: Batch, batch_size: int, is_shortened: bool = False) -> None:
+    def __init__(
+        self, framework: Framework, data: Batch, batch_size: int, is_shortened: bool = False
+    ) -> None:
         # Whole batches only: a last, smaller one would be compiled anew inside the window.
         self._rows = count_rows(framework, data) // batch_size * batch_size
         self._data = take(framework, data, slice(self._rows))
@@ -110,7 +112,8 @@ class Sequence(Feed):
 
 
 def _fit_stream(model: Any, stream: Any, callback: Any) -> None:
-    model.fit(stream, steps_per_epoch=_STEPS_BETWEEN_RESETS, epochs=_ENDLESS, verbose=0, callbacks=[callback])
+    options = {"steps_per_epoch": _STEPS_BETWEEN_RESETS, "epochs": _ENDLESS, "verbose": 0}
+    model.fit(stream, shuffle=False, callbacks=[callback], **options)
 
 
 def train_on_batch(model: Any, batch: Batch) -> float:

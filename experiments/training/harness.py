@@ -33,7 +33,7 @@ def run(request: Request, prepare: Prepare, extra: Extra | None = None) -> Resul
     result.loaded.update(evidence.describe(framework, model, job.reference(1)[0]), input=job.feed.name)
     evidence.prove_settings(framework, request.settings, result.loaded)
     job.check(model)
-    record_size(framework, model, result, training=not isinstance(job.feed, feeds.Evaluation))
+    record_size(framework, job, model, result)
     if extra:
         extra(framework, job, result)
     if request.inspect:
@@ -56,9 +56,16 @@ def start(framework: Framework, job: Job, result: Result) -> Any:
     return model
 
 
-def record_size(framework: Framework, model: Any, result: Result, training: bool = True) -> None:
+def record_size(framework: Framework, job: Job, model: Any, result: Result) -> None:
+    batch = job.reference(1)[0]
+    sample_bytes = sum(array.nbytes for array in framework.flatten(batch)) / feeds.count_rows(
+        framework, batch
+    )
+    result.measure("batch_bytes", sample_bytes * job.batch_size, "B")
+    if job.epochs:
+        result.measure("epochs", job.epochs, "")
     result.measure("parameters", anatomy.parameters(model), "")
-    flops = anatomy.flops_per_sample(model, training)
+    flops = anatomy.flops_per_sample(model, training=not isinstance(job.feed, feeds.Evaluation))
     if flops:
         result.measure("flops_per_sample", flops, "FLOP")
     peak = framework.peak_device_bytes() if framework.on_gpu else None
@@ -96,7 +103,9 @@ def _time(framework: Framework, request: Request, job: Job, model: Any, result: 
     return watch
 
 
-def _time_beside_companion(framework: Framework, request: Request, job: Job, model: Any, result: Result) -> None:
+def _time_beside_companion(
+    framework: Framework, request: Request, job: Job, model: Any, result: Result
+) -> None:
     with Companion(request) as companion:
         watch = _time(framework, request, job, model, result)
         other_steps = companion.steps_between(watch.start, watch.end)
@@ -116,7 +125,9 @@ def _record_timing(job: Job, watch: Stopwatch, steps_per_call: int, result: Resu
     result.measure("first_step_seconds", watch.first_step_seconds, "s")
     result.measure("warmup_seconds", sum(watch.warmup), "s")
     early = [watch.first_step_seconds, *watch.warmup][: max(1, int(epoch_steps / steps_per_call))]
-    result.measure("first_epoch_seconds", sum(early) + max(0, epoch_steps - len(early) * steps_per_call) * step, "s")
+    result.measure(
+        "first_epoch_seconds", sum(early) + max(0, epoch_steps - len(early) * steps_per_call) * step, "s"
+    )
     result.measure("cpu_cores_used", watch.cpu_seconds / (watch.end - watch.start), "")
     steps = len(watch.step_ends)
     result.window = {

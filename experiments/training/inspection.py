@@ -31,7 +31,9 @@ def inspect(framework: Framework, job: Job, model: Any, result: Result) -> None:
         if not isinstance(job.feed, feeds.Arrays):
             feed, watch = resident.hold(framework, job.feed, batches=1), Stopwatch(_MEASURE_SECONDS)
             loop.run(framework, model, feed, watch.before_step, watch.pause)
-            result.measure("resident_step_seconds", watch.step_seconds / steps_per_call(framework, model), "s")
+            result.measure(
+                "resident_step_seconds", watch.step_seconds / steps_per_call(framework, model), "s"
+            )
     with optional("numerics", result, required=job.is_builtin):
         check_numbers(framework, job, result)
 

@@ -15,10 +15,11 @@ REFERENCE_ROWS = 32
 class Job:
     build: Callable[[bool], Any]  # a new compiled model; its argument says whether dropout is on
     feed: Feed
-    batch_size: int
+    batch_size: float  # the mean, if an epoch ends with a short batch
     samples: int  # in an epoch
     # So many small batches, the same in every trial, for the first loss and the untimed pass.
     reference: Callable[[int], list[Batch]]
     warm_through: int = 0  # steps that the warm-up should cover, if it has the time
     is_builtin: bool = True
+    epochs: int | None = None  # of the user's real job
     check: Callable[[Any], None] = lambda model: None  # proves what only this scenario's variants change

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Hook = Callable[[Step], None]  # is given the function that waits for the device
 
 
-def run(framework: Framework, model: Any, feed: Feed, before_step: Hook, pause: Hook | None = None) -> list[float]:
+def run(
+    framework: Framework, model: Any, feed: Feed, before_step: Hook, pause: Hook | None = None
+) -> list[float]:
     """Trains until `before_step` raises Finished. Returns the losses, thinned."""
     kept: list[tuple[int, int, Any]] = []
 

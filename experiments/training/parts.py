@@ -79,7 +79,9 @@ class Parts:
 
 def _directions(model: Any) -> Iterator[Any]:
     for layer in model.layers:
-        yield from (layer.forward_layer, layer.backward_layer) if hasattr(layer, "forward_layer") else (layer,)
+        yield from (
+            (layer.forward_layer, layer.backward_layer) if hasattr(layer, "forward_layer") else (layer,)
+        )
 
 
 def _glorot(random: np.random.RandomState, shape: list[int]) -> np.ndarray:

@@ -21,7 +21,7 @@ def hold(framework: Framework, feed: feeds.Feed, batches: int) -> feeds.Feed:
     batch_size = feeds.count_rows(framework, held[0])
     whole = [batch for batch in held if feeds.count_rows(framework, batch) == batch_size]
     if len({tuple(array.shape for array in framework.flatten(batch)) for batch in whole}) > 1:
-        return feeds.Generator(lambda: iter(held), "batches in memory")  # of unlike lengths, so no one array
+        return feeds.Generator(lambda: iter(whole), "batches in memory")  # of unlike lengths, so no one array
     steps = max(len(whole), min(_STEPS_IN_A_PASS, _MOST_BYTES * len(held) // size), 2)
     repeated = itertools.islice(itertools.cycle(whole), steps)
     joined = framework.map(lambda *arrays: np.concatenate(arrays), *repeated)

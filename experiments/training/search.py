@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -48,9 +49,12 @@ class Classifier(BaseEstimator):
     def fit(self, x: np.ndarray, y: np.ndarray) -> Classifier:
         process, began = _ready_process(self.request), time.perf_counter()
         reuse = self.request.settings.get("reuse_model", False)
-        self.model_ = _reset(process, self.request) if reuse else process.job.build(True)
         steps = len(x) // self.batch_size * self.request.settings["epochs"]
-        times, losses = _train(process.framework, self.model_, (x, y), self.batch_size, steps)
+        # In one growing graph, the time of a search would depend on how many came before it.
+        self.workspace_ = contextlib.nullcontext if reuse else process.framework.workspace()
+        with self.workspace_():
+            self.model_ = _reset(process, self.request) if reuse else process.job.build(True)
+            times, losses = _train(process.framework, self.model_, (x, y), self.batch_size, steps)
         # The first step is set-up too: it traces and compiles.
         fit = {"pid": os.getpid(), "built": not reuse, "steps": steps, "losses": losses}
         fit.update(first_step=times[1] - began, training=(times[-1] - times[1]) * steps / (steps - 1))
@@ -59,7 +63,8 @@ class Classifier(BaseEstimator):
         return self
 
     def score(self, x: np.ndarray, y: np.ndarray) -> float:
-        return float(np.mean((np.asarray(self.model_.predict_on_batch(x)) > 0.5) == y))
+        with self.workspace_():
+            return float(np.mean((np.asarray(self.model_.predict_on_batch(x)) > 0.5) == y))
 
 
 def run(request: Request) -> Result:
@@ -81,7 +86,7 @@ def run(request: Request) -> Result:
         result.loaded["processes"] = workers + 1
     else:
         result.measure("cpu_cores_used", cpu_seconds / (end - start), "")
-    harness.record_size(process.framework, process.model, result)
+    harness.record_size(process.framework, process.job, process.model, result)
     if request.inspect:
         inspection.inspect(process.framework, process.job, process.model, result)
     if workers > 1:
@@ -97,7 +102,7 @@ def _ready_process(request: Request) -> _Process:
         job = gridsearch_tiny.prepare(framework, request)
         model, batch = harness.start(framework, job, result), job.reference(1)[0]
         after_first_step, began = framework.watch(model), time.perf_counter()
-        times, _ = _train(framework, model, gridsearch_tiny.rows(request), job.batch_size, _WARMUP_STEPS)
+        times, _ = _train(framework, model, gridsearch_tiny.rows(request), int(job.batch_size), _WARMUP_STEPS)
         after_first_step()
         result.measure("first_step_seconds", times[1] - began, "s")
         result.loaded.update(evidence.describe(framework, model, batch), input=job.feed.name)
@@ -110,7 +115,9 @@ def _ready_process(request: Request) -> _Process:
 def _start_workers(request: Request, workers: int) -> None:
     """joblib starts fresh interpreters and keeps them. Each is held until all are ready."""
     with tempfile.TemporaryDirectory() as meeting:
-        joblib.Parallel(n_jobs=workers)(joblib.delayed(_meet)(request, meeting, workers) for _ in range(workers))
+        joblib.Parallel(n_jobs=workers)(
+            joblib.delayed(_meet)(request, meeting, workers) for _ in range(workers)
+        )
 
 
 def _meet(request: Request, meeting: str, workers: int) -> None:
@@ -140,7 +147,9 @@ def _search(request: Request, journal: str) -> None:
     GridSearchCV(classifier, {"batch_size": settings["batch_sizes"]}, refit=False, **options).fit(x, y)
 
 
-def _train(framework: Framework, model: Any, data: Any, batch_size: int, steps: int) -> tuple[list[float], list[float]]:
+def _train(
+    framework: Framework, model: Any, data: Any, batch_size: int, steps: int
+) -> tuple[list[float], list[float]]:
     """Returns the time before each step and after the last, and the losses."""
     times: list[float] = []
 
@@ -162,7 +171,9 @@ def _reset(process: _Process, request: Request) -> Any:
     framework, model = process.framework, process.model
     state = model.optimizer.variables
     state = [v for v in (state() if callable(state) else state) if "learning_rate" not in v.name]
-    zeros = [np.zeros([int(n) for n in v.shape], getattr(v.dtype, "name", v.dtype)) for v in state + model.weights]
+    zeros = [
+        np.zeros([int(n) for n in v.shape], getattr(v.dtype, "name", v.dtype)) for v in state + model.weights
+    ]
     framework.assign(list(zip(state + model.weights, zeros)))
     Parts(framework, request, dropout=False).seed_weights(model)
     return model

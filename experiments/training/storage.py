@@ -41,7 +41,9 @@ def held_rows(framework: Framework, table: np.ndarray) -> Any:
 
     class HeldRows(framework.keras.layers.Layer):  # type: ignore[name-defined]
         def build(self, shape: Any) -> None:
-            self.table = self.add_weight(name="table", shape=table.shape, initializer="zeros", trainable=False)
+            self.table = self.add_weight(
+                name="table", shape=table.shape, initializer="zeros", trainable=False
+            )
 
         def call(self, rows: Any) -> Any:
             return framework.gather(self.table, rows[:, 0])
