@@ -13,7 +13,6 @@ from orchestrator.store import sources
 from orchestrator.store.records import SKIPPED
 from orchestrator.store.run_folder import StoredRun
 
-TOLERANCES = (0.001, 1.0)
 _TRIAL = ["run", "round", "scenario", "variant", "environment", "device"]
 
 
@@ -28,10 +27,9 @@ def validate(baseline: sources.Sources, candidate: sources.Sources, tolerance: f
 def validate_with_trials(
     baseline: sources.Sources, candidate: sources.Sources, tolerance: float
 ) -> tuple[Validation, pd.DataFrame, pd.DataFrame]:
-    if not isinstance(tolerance, Real) or not TOLERANCES[0] <= tolerance < TOLERANCES[1]:
+    if not isinstance(tolerance, Real) or not 0.001 <= float(tolerance) < 1:
         raise UserError(
-            f"The tolerance is a fraction from {TOLERANCES[0]:g} up to {TOLERANCES[1]:g}, such as 0.05 for 5%, "
-            f"not {tolerance!r}."
+            f"The tolerance must be at least 0.001 (0.1%) and less than 1 (100%), not {tolerance!r}."
         )
     before, now = sources.load(baseline), sources.load(candidate)
     old_runs, new_runs = sources.read_runs(baseline), sources.read_runs(candidate)

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from orchestrator.report import markdown
 from orchestrator.report.document import Document
+from orchestrator.report.text import with_interval
 
 _OUTCOMES = {"regression": "failure", "inconclusive": "error"}
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -19,9 +20,7 @@ def render(document: Document) -> str:
     suite = ElementTree.SubElement(suites, "testsuite", name=document.title)
     _add_test(suite, "verdict", document.data["verdict"], document.answer, markdown.render(document))
     for cell in document.frames["cells"].itertuples():
-        measured = (
-            "" if math.isnan(cell.ratio) else f"ratio {cell.ratio:.3f} ({cell.low:.3f}-{cell.high:.3f})"
-        )
+        measured = "" if math.isnan(cell.ratio) else with_interval(cell.ratio, cell.low, cell.high)
         _add_test(suite, cell.label, cell.verdict, cell.reason, measured)
     for count, tag in {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}.items():
         for element in (suites, suite):

@@ -8,22 +8,23 @@ from orchestrator.analysis.measurements import WITHIN_RUN
 from orchestrator.analysis.validation.cells import Cell
 from orchestrator.analysis.validation.differences import DRIVER, Difference
 from orchestrator.analysis.validation.numerics import NOT_COMPARED
+from orchestrator.analysis.validation.overheads import OVERHEADS
 from orchestrator.analysis.validation.trials import BASELINE, CANDIDATE, SIDE_NAMES, Trials
 from orchestrator.report.text import case_name, counted
 
 
 def about_the_driver(trials: Trials, differences: list[Difference]) -> str | None:
     """Why this comparison is no test of a new driver, if it is none."""
+    if trials.on_cpu.all():
+        return "The driver did not change these times: no GPU was measured."
     if any(difference.what == DRIVER for difference in differences):
         return None
-    if trials.on_cpu.all():
-        return "The driver did not change anything here: no GPU was measured."
     before, now = (trials.distinct("driver", trials.side == side) for side in (BASELINE, CANDIDATE))
     if not before or not now:
         return "The driver is not recorded on both sides, so it may not have changed."
     drivers = [
         set(zip(trials.host[rows], trials.text("driver")[rows], strict=True))
-        for rows in (trials.side == 0, trials.side == 1)
+        for rows in (trials.side == BASELINE, trials.side == CANDIDATE)
     ]
     if len(before) > 1 and drivers[BASELINE] != drivers[CANDIDATE]:
         return None  # a roll-out under way: both versions are on both sides, on other nodes
@@ -46,7 +47,7 @@ def warnings(trials: Trials, differences: list[Difference]) -> Iterator[str]:
     if others := list(
         dict.fromkeys(difference.what for difference in differences if difference.what != DRIVER)
     ):
-        yield f"More than the driver changed ({', '.join(others)}), so the driver may not be the cause of a change."
+        yield f"More than the driver changed ({', '.join(others)}), so it may not be the cause."
     for side, name in enumerate(SIDE_NAMES):
         rows = trials.ok & (trials.side == side) & (trials.text("disturbed") == "True")
         if rows.any():
@@ -54,16 +55,19 @@ def warnings(trials: Trials, differences: list[Difference]) -> Iterator[str]:
             yield f"The {name} has {counted(int(rows.sum()), 'marked trial')} ({', '.join(marks)}). They are counted."
 
 
-def not_tested(cells: list[Cell], basis: str) -> Iterator[str]:
+def not_tested(cells: list[Cell], judged: list[Cell], basis: str) -> Iterator[str]:
+    """In a fleet, `cells` are the cards' own, and `judged` pool them."""
     yield "Communication between GPUs, and any work unlike these scenarios"
     if all(cell.on_cpu for cell in cells):
         yield "Any GPU: no GPU cell was measured"
     elif not any(cell.control and cell.comparable for cell in cells):
         yield "Whether the host changed: there are no CPU control cells"
     if basis == WITHIN_RUN:
-        yield "Drift between runs: it takes several runs a side, and the intervals do not include it"
+        yield "Drift between runs: the intervals include it only with several runs a side"
+    if not any(overhead.column in cell.figures for cell in judged for overhead in OVERHEADS):
+        yield "Start-up time and memory: not recorded on both sides"
     if not any("numerics" in cell.figures for cell in cells):
         yield "Numerics: no losses are recorded on both sides"
     loose = {case_name(*cell.kind[:2]) for cell in cells if cell.figures.get("numerics") == NOT_COMPARED}
     if loose:
-        yield f"Numerics of {', '.join(sorted(loose))}: the trials do not share a seed"
+        yield f"Numerics of {', '.join(sorted(loose))}: the trials do not share a seed, or lack a loss"

@@ -26,8 +26,8 @@ _SETTINGS = {
     "lock_hash": ("lock", ("environment",)),
     "loaded_cuda": ("loaded CUDA", ("environment",)),
     "loaded_cudnn": ("loaded cuDNN", ("environment",)),
-    "power_limit_watts": ("power limit watts", ("gpu",)),
-    "max_sm_clock_mhz": ("max sm clock mhz", ("gpu",)),
+    "power_limit_watts": ("power limit (W)", ("gpu",)),
+    "max_sm_clock_mhz": ("max SM clock (MHz)", ("gpu",)),
     "pcie_width": ("PCIe width", ("gpu",)),
     "display_active": ("display active", ("gpu",)),
     "scenario_hash": ("scenario hash", ("scenario", "variant")),
@@ -36,6 +36,15 @@ _SETTINGS = {
         column: (column.replace("_", " "), ("scenario", "variant", "environment", "gpu"))
         for column in ("dtype", "xla", "tf32", "recurrent_kernel", "memory_policy", "threads")
     },
+}
+_NAMES = {
+    **{column: what for column, (what, _) in _SETTINGS.items()},
+    "default_power_limit_watts": "default power limit (W)",
+    "max_memory_clock_mhz": "max memory clock (MHz)",
+    "application_clock_mhz": "application clock (MHz)",
+    "pcie_max_generation": "max PCIe generation",
+    "pcie_max_width": "max PCIe width",
+    "ecc": "ECC",
 }
 
 Facts = dict[tuple[str, str], set[str]]  # the values seen, by what they are and what they belong to
@@ -58,9 +67,11 @@ def between(trials: Trials, runs: tuple[Sequence[Run], Sequence[Run]]) -> list[D
 
 
 def _listed(values: set[str], others: set[str]) -> str:
-    ordered = sorted(values, key=lambda value: (value in others, value))
-    more = f" and {len(ordered) - _LISTED_VALUES} more" if len(ordered) > _LISTED_VALUES else ""
-    return ", ".join(ordered[:_LISTED_VALUES]) + more
+    """Of many values, only those that the other side lacks."""
+    shown = sorted(values if len(values) <= _LISTED_VALUES else values - others)[:_LISTED_VALUES]
+    if len(shown) == len(values):
+        return ", ".join(shown)
+    return f"{len(values):,} in all" + (f", such as {', '.join(shown)}" if shown else "")
 
 
 def _from_trials(trials: Trials, side: int) -> Facts:
@@ -98,7 +109,7 @@ def _from_records(runs: Sequence[Run]) -> Facts:
                 spelled = (
                     f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
                 )
-                facts[name.replace("_", " "), owner].add(spelled)
+                facts[_NAMES.get(name, name.replace("_", " ")), owner].add(spelled)
     return facts
 
 

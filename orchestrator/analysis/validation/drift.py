@@ -33,14 +33,14 @@ def _shown_by_controls(controls: np.ndarray, shifts: Shifts) -> tuple[dict[int, 
         return {}, None
     if shift < 0:
         return {}, (
-            f"The CPU controls take {-math.expm1(shift):.0%} less time, so the host changed. "
+            f"The host changed: the CPU controls take {-math.expm1(shift):.0%} less time. "
             "That could hide a slowdown in work that waits on the host."
         )
     slowed = shifts.judged & (shifts.most >= shifts.limit) & (shifts.value > shifts.limit / 2)
     along = slowed & ~(shifts.regressed & (shifts.least > _HOST_LEVERAGE * shift))
     return (
-        dict.fromkeys(np.flatnonzero(along).tolist(), "slowed along with the CPU controls: the host changed"),
-        f"The CPU controls slowed by {math.expm1(shift):.0%}, and no driver touches them: the host changed.",
+        dict.fromkeys(np.flatnonzero(along).tolist(), "slowed along with the CPU controls"),
+        f"The host changed: the controls, which no driver touches, are {math.expm1(shift):.0%} slower.",
     )
 
 

@@ -1,6 +1,5 @@
 """Whether the candidate still computes the baseline's numbers, and the CPU's."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from orchestrator.analysis.validation.groups import Floats
 from orchestrator.analysis.validation.trials import BASELINE, CANDIDATE, Trials
 
 AGREE, WRONG, NOT_COMPARED = "agree", "wrong", "not compared"
+_STEPS_BEFORE_ROUNDING_GROWS = 2
 
 
 class Quantity(NamedTuple):
@@ -29,6 +29,9 @@ Seen = tuple[Floats | None, Floats | None]  # for each side: a row for each tria
 
 
 def check(cells: list[Cell], trials: Trials) -> None:
+    if trials.all_have(FIRST_LOSS.column):
+        for cell in cells:
+            _check_that_the_loss_is_a_number(cell, trials)
     for quantity in QUANTITIES:
         if not trials.has(quantity.column):
             continue
@@ -39,10 +42,18 @@ def check(cells: list[Cell], trials: Trials) -> None:
                 _check(cell, trials, quantity, own, on_cpu)
 
 
+def _check_that_the_loss_is_a_number(cell: Cell, trials: Trials) -> None:
+    """A table cannot tell a loss that was NaN from one that was left out."""
+    losses = trials.numbers(FIRST_LOSS.column)
+    before, now = (np.isnan(losses[rows][trials.ok[rows]]).any() for rows in cell.rows)
+    if cell.comparable and now and not before:
+        cell.figures["numerics"] = NOT_COMPARED
+        cell.findings.append(Finding(INCONCLUSIVE, "the candidate's first loss is blank or not a number"))
+
+
 def _seen(cell: Cell, trials: Trials, values: np.ndarray) -> Seen:
     def stacked(rows: list[int]) -> Floats | None:
-        found = [values[row] for row in rows if trials.ok[row]]
-        series = [item if isinstance(item, list) else [item] for item in found if _is_recorded(item)]
+        series = [np.atleast_1d(values[row]) for row in rows if trials.ok[row] and _is_recorded(values[row])]
         steps = min(map(len, series), default=0)
         return np.array([item[:steps] for item in series], float) if steps else None
 
@@ -50,19 +61,13 @@ def _seen(cell: Cell, trials: Trials, values: np.ndarray) -> Seen:
 
 
 def _is_recorded(value: object) -> bool:
-    return isinstance(value, list) or (isinstance(value, float) and value == value)
+    return isinstance(value, list | tuple | np.ndarray) or (isinstance(value, float) and value == value)
 
 
 def _on_the_cpu(cells: list[Cell], seen: list[Seen]) -> list[Seen]:
-    """For each GPU cell, the same work on the CPU: in its own environment, or else in any."""
-    references: dict[tuple[str, ...], Seen] = defaultdict(lambda: (None, None))
-    for cell, values in zip(cells, seen, strict=True):
-        if cell.on_cpu and cell.comparable:
-            references[cell.kind[:2]] = references[cell.kind[:3]] = values
-    return [
-        (None, None) if cell.on_cpu else references.get(cell.kind[:3], references[cell.kind[:2]])
-        for cell in cells
-    ]
+    """For each GPU cell, the same work in the same environment on the CPU."""
+    references = {cell.work: values for cell, values in zip(cells, seen, strict=True) if cell.on_cpu}
+    return [(None, None) if cell.on_cpu else references.get(cell.work, (None, None)) for cell in cells]
 
 
 def _gaps(values: Floats | None, reference: Floats | None, steps: int) -> Floats:
@@ -93,7 +98,8 @@ def _check(cell: Cell, trials: Trials, quantity: Quantity, own: Seen, on_cpu: Se
         cell.figures["numerics"] = NOT_COMPARED  # the work is not seeded
         return
     was_wrong = np.isfinite(old_gap[-1]) and old_gap[-1] > quantity.beyond_rounding
-    allowed = tolerance + _ROOM_FOR_ROUNDING * (scatter if was_wrong else np.maximum(scatter, old_gap))
+    room = 0 if was_wrong else np.minimum(_ROOM_FOR_ROUNDING * old_gap, quantity.beyond_rounding)
+    allowed = tolerance + np.maximum(_ROOM_FOR_ROUNDING * scatter, room)
     gaps = {"CPU": _gaps(now, on_cpu[CANDIDATE], steps), "baseline": _gaps(now, before, steps)}
     new_seed = len(trials.distinct("seed", cell.rows[BASELINE] + cell.rows[CANDIDATE])) > 1
     if (was_wrong or new_seed) and on_cpu[CANDIDATE] is not None:
@@ -106,7 +112,11 @@ def _check(cell: Cell, trials: Trials, quantity: Quantity, own: Seen, on_cpu: Se
     repeatable = quantity is not LOSS_CURVE or len(before) > 1 or on_cpu[BASELINE] is not None
     if was_wrong:
         finding = Finding(INCONCLUSIVE, f"{reason}, and was so in the baseline too")
-    elif repeatable or np.isinf(gaps[broken][-1]):
+    elif (
+        repeatable
+        or np.isinf(gaps[broken][-1])
+        or (gaps[broken] > allowed)[:_STEPS_BEFORE_ROUNDING_GROWS].any()
+    ):
         finding = Finding(REGRESSION, f"wrong numbers: {reason}")
     else:
         finding = Finding(INCONCLUSIVE, f"{reason}; one baseline curve cannot show whether it ever repeats")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from orchestrator.analysis.validation.groups import Flags, Floats, Integers
+from orchestrator.analysis.validation.groups import Flags, Floats, Integers, codes, means, numbered
 from orchestrator.analysis.validation.noise import quantile
 from orchestrator.analysis.validation.speed import PASS_LEVEL
 from orchestrator.analysis.validation.trials import Trials
@@ -19,10 +19,13 @@ Key = tuple[str, ...]  # scenario, variant, environment, device
 _SURE_OF_THE_SPREAD = 0.8
 _ENOUGH_CHANCE = 0.8
 _PRECISION_FOR_TOLERANCE = 0.4  # leaves an unchanged cell about a 98% chance to pass
+_NOT_PRECISE = "This run is not precise enough to be a baseline"
 
 
 class _Measured(NamedTuple):
     keys: list[Key]
+    kinds: Integers  # a number for each scenario, variant, environment and model
+    hosts: Integers
     judged: Flags
     trials: Integers
     error: Floats
@@ -37,20 +40,34 @@ class _Measured(NamedTuple):
 
 def _measured(trials: pd.DataFrame) -> _Measured:
     table = Trials(trials)
-    tried = table.grouped(*table.work, table.device, only=table.text("status") != SKIPPED)
+    tried = table.grouped(*table.work, table.device, table.host, only=table.text("status") != SKIPPED)
     cells = {key: rows for key, rows in tried.items() if table.ok[rows].any()}
     estimates = table.estimates(list(cells.values()))
-    on_cpu = table.on_cpu[[rows[0] for rows in cells.values()]]
-    judged = ~on_cpu | on_cpu.all()
-    error = np.sqrt(estimates.variance[:, 0])
+    first = np.array([rows[0] for rows in cells.values()], np.intp)
+    on_cpu = table.on_cpu[first]
     return _Measured(
-        list(cells),
-        judged,
-        estimates.trials[:, 0],
-        error,
-        estimates.freedom,
-        estimates.often_slow[:, 0],
-        len(tried) - len(cells),
+        keys=[key[:4] for key in cells],
+        kinds=codes(*(column[first] for column in (*table.work, table.text("gpu")))),
+        hosts=codes(table.host[first]),
+        judged=~on_cpu | on_cpu.all(),
+        trials=estimates.trials[:, 0],
+        error=np.sqrt(estimates.variance[:, 0]),
+        freedom=estimates.freedom,
+        often_slow=estimates.often_slow[:, 0],
+        broken=len(tried) - len(cells),
+    )
+
+
+def _pooled_across_nodes(cards: _Measured) -> _Measured:
+    """As `validate` judges a fleet. A node's cards may share their noise, so they count once."""
+    _, first = numbered(cards.kinds)
+    nodes = np.bincount(cards.kinds[numbered(cards.kinds, cards.hosts)[1]])
+    return cards._replace(
+        keys=[cards.keys[row] for row in first],
+        judged=cards.judged[first],
+        trials=cards.trials[first],
+        error=np.sqrt(means(cards.error**2, cards.kinds) / nodes),
+        freedom=means(cards.freedom, cards.kinds) * nodes,
     )
 
 
@@ -76,13 +93,15 @@ def baseline_advice(trials: pd.DataFrame, tolerance: float = 0.05) -> str:
             f"{counted(measured.broken, 'cell')} gave no timing" if measured.broken else "it has no timing"
         )
         return f"This run cannot be a baseline: {cause}, so no candidate could pass. Mend that before you upgrade."
+    if measured.hosts.any():
+        measured = _pooled_across_nodes(measured)
     remedy = (
-        "A baseline cannot be topped up after the upgrade, so measure it again now with "
-        f"--precision {100 * _PRECISION_FOR_TOLERANCE * tolerance:g}%"
+        "It cannot be topped up after the upgrade, so do that now, with "
+        f"--resume --precision {100 * _PRECISION_FOR_TOLERANCE * tolerance:g}%"
     )
     error, freedom = measured.error[measured.judged], measured.freedom[measured.judged]
     if np.isnan(error).any():
-        return f"This run is not precise enough to be a baseline: one trial gives no interval. {remedy}."
+        return f"{_NOT_PRECISE}: one trial gives no interval. {remedy}."
     chance = np.prod(
         special.ndtr(math.log1p(tolerance) / (math.sqrt(2) * error) - quantile(PASS_LEVEL, 2 * freedom))
     )
@@ -90,12 +109,12 @@ def baseline_advice(trials: pd.DataFrame, tolerance: float = 0.05) -> str:
     scenario, variant, environment, _ = measured.keys[widest]
     odds = "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
     outlook = (
-        f"a like run with nothing changed has a chance of {odds} to pass at a tolerance of {100 * tolerance:g}%, "
-        f"drift between runs aside. The least precise cell is {case_name(scenario, variant)} in {environment}, "
-        f"known to {measured.half_width[widest]:.1%}."
+        f"if nothing changes, a repeat has a chance of {odds} to pass at a tolerance of "
+        f"{100 * tolerance:g}%, drift between runs aside. The least precise cell is "
+        f"{case_name(scenario, variant)} in {environment}, known to {measured.half_width[widest]:.1%}."
     )
     if chance >= _ENOUGH_CHANCE:
         return f"This run is precise enough to be a baseline: {outlook}"
     growth = (measured.half_width[widest] / (_PRECISION_FOR_TOLERANCE * tolerance)) ** 2
     needed = math.ceil(measured.trials[widest] * max(growth, 1))
-    return f"This run is not precise enough to be a baseline: {outlook} {remedy}, which may take that cell {needed:,} trials."
+    return f"{_NOT_PRECISE}: {outlook} {remedy}. That cell may take {needed:,} trials."

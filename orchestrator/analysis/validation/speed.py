@@ -128,7 +128,7 @@ def _further_trials(estimates: Estimates, shifts: Shifts) -> tuple[Floats, Float
     # The freedom grows with the trials; twice today's is a fair guess.
     wanted = (room / (quantile(level, 2 * shifts.freedom) + special.ndtri(_WANTED_POWER))) ** 2
     variance, trials = estimates.variance, estimates.trials
-    each = trials.min(1) * (np.nan_to_num(divided(variance.sum(1), wanted), nan=np.inf) - 1)
+    each = np.nan_to_num(trials.min(1) * (divided(variance.sum(1), wanted) - 1), nan=MOST_FURTHER_TRIALS)
     each = np.where(np.isnan(shifts.error), 3 - trials.min(1), each)
     alone = trials[:, CANDIDATE] * (divided(variance[:, CANDIDATE], wanted - variance[:, BASELINE]) - 1)
     alone = np.where(alone < MOST_FURTHER_TRIALS, alone, np.nan)

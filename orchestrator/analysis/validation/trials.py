@@ -29,6 +29,9 @@ class Trials:
     def has(self, name: str) -> bool:
         return any(name in names for names in self._names)
 
+    def all_have(self, name: str) -> bool:
+        return all(name in names for names in self._names)
+
     def values(self, name: str) -> NDArray:
         return np.concatenate(
             [

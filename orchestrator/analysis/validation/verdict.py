@@ -113,7 +113,7 @@ def judge(
         differences=differing,
         warnings=list(caveats.warnings(trials, differing)),
         rises=rises,
-        not_tested=[*skipped, *(pooled.untested if pooled else []), *caveats.not_tested(cells, basis)],
+        not_tested=[*skipped, *(pooled.untested if pooled else []), *caveats.not_tested(cells, timed, basis)],
         fleet=pooled,
     )
 
