@@ -8,6 +8,7 @@ from typer import Option
 from orchestrator.cli import amounts, durations, percentages
 from orchestrator.cli.output import Output, emit, format_option
 from orchestrator.errors import UserError, unknown_name
+from orchestrator.fleet.request import Where, concerns_a_fleet
 from orchestrator.plan.limits import MAX_SEED
 from orchestrator.plan.options import MatrixOptions
 
@@ -50,6 +51,18 @@ def matrix(
     price: Annotated[str | None, _text("AMOUNT", "What the whole host costs an hour.")] = None,
     base_image: Annotated[str | None, _text("I", "The base of images that must be built.")] = None,
     network: Annotated[str | None, _text("N", "Docker's network while building.")] = None,
+    host: Annotated[
+        list[str] | None, _text("USER@BOX", "Run there over SSH, and bring the run back. Repeatable.")
+    ] = None,
+    ssh_config: Annotated[Path | None, _text("FILE", "In place of ~/.ssh/config, as in ssh -F.")] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Run one exclusive job on each Slurm node.")] = False,
+    partition: Annotated[str | None, _text("P", "Slurm's partition.")] = None,
+    nodes: Annotated[
+        str | None, _text("N|LIST", "How many nodes, or which: gpu[01-04]. Default: the whole partition.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None, _text("OPTIONS", "Passed on to sbatch: '--time=30 --account=lab'. Repeatable.")
+    ] = None,
     format: Annotated[str, format_option("table", "json", "csv", "markdown", "html")] = "table",
     output: Output = None,
 ) -> None:
@@ -62,7 +75,7 @@ def matrix(
         like=like,
         environments=env or [],
         scenarios=scenario or [],
-        script_arguments=_words(script_args),
+        script_arguments=_words(script_args, "--script-args"),
         runtime=runtime,
         trials=trials,
         seed=seed,
@@ -79,9 +92,20 @@ def matrix(
         base_image=base_image,
         network=network,
     )
+    passed_on = [word for text in sbatch or [] for word in _words(text, "--sbatch")]
+    where = Where(host or [], ssh_config, slurm, partition, nodes, passed_on)
     from orchestrator.execute import local
 
     folder = local.folder_for(out, resume)
+    if concerns_a_fleet(where, folder):
+        from orchestrator.fleet import command
+
+        if dry_run:
+            emit(command.dry_run(options, where, folder, resume), format, output)
+            return
+        document, code = command.run(options, where, folder, resume, format)
+        emit(document, format, output)
+        raise typer.Exit(code)
     if dry_run:
         from orchestrator.plan.estimate import estimate
         from orchestrator.report import plan
@@ -98,8 +122,8 @@ def matrix(
     raise typer.Exit(code)
 
 
-def _words(arguments: str) -> list[str]:
+def _words(arguments: str, flag: str) -> list[str]:
     try:
         return shlex.split(arguments)
     except ValueError as error:
-        raise UserError(f"Cannot split --script-args {arguments!r}: {str(error).lower()}.") from error
+        raise UserError(f"Cannot split {flag} {arguments!r}: {str(error).lower()}.") from error

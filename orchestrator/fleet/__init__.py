@@ -1,0 +1,1 @@
+"""The same run on other machines, over SSH or Slurm."""

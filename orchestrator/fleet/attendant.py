@@ -1,0 +1,162 @@
+"""The host's end of a connection. It starts the member's process apart from itself, and relays its work.
+
+It holds nothing that matters, so it may die with the connection; the next one takes up where it stopped.
+"""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import IO
+
+from pydantic import ValidationError
+
+from orchestrator.errors import UserError
+from orchestrator.fleet import inputs
+from orchestrator.fleet.jobs import Job, Order, Outcome, Tail
+from orchestrator.fleet.messages import MARK, Message, Request, trial_id
+from orchestrator.store import run_folder
+from orchestrator.store.records import Trial
+
+RUNS = "orchestrate-runs"  # in the home folder: results do not belong in a cache
+_POLL_SECONDS = 0.5
+_POLLS_A_HEARTBEAT = 10
+
+
+def main(arguments: list[str]) -> int:
+    if arguments:
+        from orchestrator.fleet import member
+
+        return member.main(*arguments)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    request = Request.model_validate_json(sys.stdin.buffer.read())
+    folder = Path.home() / RUNS / request.folder
+    try:
+        outcome = _plan(request, folder) if request.action == "plan" else _attend(request, folder)
+    except (UserError, OSError) as error:
+        outcome = Outcome(options=request.options, problem=str(error))
+    _send(Message(outcome=outcome))
+    return 0
+
+
+def _send(message: Message) -> None:
+    sys.stdout.buffer.write(f"\n{MARK}{message.model_dump_json(exclude_unset=True)}\n".encode())
+    sys.stdout.buffer.flush()
+
+
+def _plan(request: Request, folder: Path) -> Outcome:
+    from orchestrator.execute import local
+    from orchestrator.plan.estimate import estimate
+
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs.store(request.inputs, Path(scratch, "inputs"))
+        with chdir(Path(scratch, "inputs")):
+            run = local.plan(request.options, folder / "run", resume=run_folder.is_run(folder / "run"))
+            _send(Message(run=run, estimate=estimate(run, request.options.build)))
+    return Outcome(options=request.options)
+
+
+def _attend(request: Request, folder: Path) -> Outcome:
+    job, run = Job(folder), folder / "run"
+    if request.run_id and not (run_folder.is_run(run) and run_folder.read(run).run.id == request.run_id):
+        raise UserError(
+            f"The host no longer has its run in {run}, so the trials that came back are all there is."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    relay = _Relay(request, job, run)
+    if request.action == "stop":
+        _interrupt(job)
+    while True:
+        with (job.path / "lock").open("a") as lock:
+            if _take(lock):
+                if request.action == "stop" or not _is_due(request, job):
+                    break
+                _start(request, job, run, lock)
+        relay.pass_on()
+        time.sleep(_POLL_SECONDS)
+    relay.pass_on()
+    cause = (
+        "It was stopped." if request.action == "stop" else "Its process was killed, or the host restarted."
+    )
+    return job.outcome() or Outcome(options=request.options, problem=cause)
+
+
+def _take(lock: IO[str]) -> bool:
+    """The member's process holds this lock for as long as it lives."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _is_due(request: Request, job: Job) -> bool:
+    order = job.order()
+    return not job.has_finished(request.options) and (order is None or order.call != request.call)
+
+
+def _start(request: Request, job: Job, run: Path, lock: IO[str]) -> None:
+    _send(Message())  # ends this process if the caller has gone
+    inputs.store(request.inputs, job.path / "inputs")
+    job.begin()
+    job.place(Order(options=request.options, run=run, working_folder=job.path / "inputs", call=request.call))
+    with job.log.open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-E", sys.argv[0], job.path],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    (job.path / "pid").write_text(str(process.pid))
+
+
+def _interrupt(job: Job) -> None:
+    import psutil
+
+    with suppress(FileNotFoundError, ValueError, psutil.Error):
+        process = psutil.Process(int((job.path / "pid").read_text()))
+        if os.fspath(job.path) in process.cmdline():  # and not a stranger that has its number now
+            process.terminate()
+
+
+class _Relay:
+    def __init__(self, request: Request, job: Job, run: Path) -> None:
+        self._run = run
+        self._sent = set(request.received)
+        self._log = Tail(job.log, from_start=False)
+        self._trials = Tail(run / run_folder.TRIALS_FILE, from_start=True)
+        self._stored: run_folder.StoredRun | None = None
+        self._written = 0
+        self._polls = 0
+
+    def pass_on(self) -> None:
+        # In this order, so that each line's trial, and each trial's plan, is sent before it.
+        lines, records = self._log.lines(), self._trials.lines()
+        self._pass_on_plan()
+        for record in records:
+            with suppress(ValidationError):  # half-written before a kill; the trial is repeated
+                self._pass_on_trial(Trial.model_validate_json(record))
+        for line in lines:
+            _send(Message(line=line))
+        if self._polls % _POLLS_A_HEARTBEAT == 0:
+            _send(Message())
+        self._polls += 1
+
+    def _pass_on_plan(self) -> None:
+        file = self._run / run_folder.RUN_FILE
+        if file.exists() and (written := file.stat().st_mtime_ns) != self._written:
+            self._written, self._stored = written, run_folder.read(self._run)
+            _send(Message(run=self._stored.run))
+
+    def _pass_on_trial(self, trial: Trial) -> None:
+        if self._stored and trial_id(trial) not in self._sent:
+            self._sent.add(trial_id(trial))
+            log = self._stored.log_path(trial).read_text(encoding="utf-8", errors="replace")
+            _send(Message(trial=trial, details=self._stored.details(trial), log=log))

@@ -1,0 +1,122 @@
+"""A fleet's folder: a run for each member (a host or a node), and what `--resume` needs to go on."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.errors import UserError
+from orchestrator.fleet.jobs import Job, write_whole
+from orchestrator.fleet.request import FLEET_FILE, Where
+from orchestrator.plan.options import MatrixOptions
+from orchestrator.store import run_folder
+
+_WORKINGS = ".fleet"  # hidden, so that no report takes the copies of `--like` for runs of this fleet
+_MAY_CHANGE = {
+    *("trials", "precision", "budget_seconds", "timeout_seconds"),
+    *("label", "price_per_hour", "base_image", "network"),
+}
+
+
+class Plan(BaseModel):
+    id: str
+    where: Where
+    members: list[str] = []
+    asked: MatrixOptions  # as typed, in `working_folder`
+    working_folder: Path
+    sent: MatrixOptions | None = None  # as the members get it; over SSH, with the paths of the copies
+
+
+@dataclass(frozen=True)
+class Fleet:
+    path: Path
+    plan: Plan
+
+    @property
+    def options(self) -> MatrixOptions:
+        return self.plan.sent or self.plan.asked
+
+    @property
+    def inputs(self) -> Path:
+        return self.path / _WORKINGS / "inputs"
+
+    def run_of(self, member: str) -> Path:
+        return self.path / folder_name(member)
+
+    def job_of(self, member: str) -> Job:
+        return Job(self.path / _WORKINGS / "jobs" / folder_name(member))
+
+    def is_finished(self, member: str) -> bool:
+        return run_folder.is_run(self.run_of(member)) and self.job_of(member).has_finished(self.options)
+
+    def has_runs(self) -> bool:
+        return any(self.path.glob(f"*/{run_folder.RUN_FILE}"))
+
+    def save(self) -> None:
+        write_whole(self.path / FLEET_FILE, self.plan.model_dump_json(indent=1))
+
+
+def folder_name(member: str) -> str:
+    plain = re.sub(r"[^\w.@-]+", "-", member).lstrip(".-")[:100]
+    return plain if plain == member else f"{plain}-{hashlib.sha256(member.encode()).hexdigest()[:6]}"
+
+
+def opened(path: Path, options: MatrixOptions, where: Where, resume: bool) -> Fleet:
+    """The fleet that this call is about. Nothing is written."""
+    path = path.absolute()
+    if where.ssh_config:
+        where = replace(where, ssh_config=where.ssh_config.expanduser().absolute())
+    fresh = Plan(id=secrets.token_hex(6), where=where, asked=options, working_folder=Path.cwd())
+    if not (path / FLEET_FILE).is_file():
+        _require_empty(path)
+        return Fleet(path, fresh)
+    earlier = Fleet(path, _read(path / FLEET_FILE))
+    if resume:
+        return Fleet(path, _resumed(earlier.plan, options, where))
+    if earlier.has_runs():
+        raise UserError(f"{path} already holds runs. Add --resume to finish them, or choose another --out.")
+    # The id stays, so that work which the earlier call did start is found and not done twice.
+    return Fleet(path, fresh.model_copy(update={"id": earlier.plan.id}))
+
+
+def _require_empty(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(not file.name.startswith(".") for file in path.iterdir())):
+        raise UserError(f"{path} is neither a fleet's folder nor an empty one. Choose another --out.")
+
+
+def _read(file: Path) -> Plan:
+    try:
+        plan = Plan.model_validate_json(file.read_bytes())
+    except ValidationError as error:
+        raise UserError(f"{file} is damaged: {error.errors()[0]['msg']}.") from error
+    if not re.fullmatch(r"[0-9a-f]+", plan.id):
+        raise UserError(f"{file} is damaged: its id is not hexadecimal.")
+    return plan
+
+
+def _resumed(plan: Plan, options: MatrixOptions, where: Where) -> Plan:
+    given = {name: value for name, value in asdict(options).items() if value not in (None, [])}
+    for name, value in given.items():
+        if name not in _MAY_CHANGE and value != getattr(plan.asked, name):
+            raise UserError(
+                f"Cannot resume: the setting `{name}` was {getattr(plan.asked, name) or 'not given'}, and is "
+                f"{value} now. Leave it out, or start a new run with another --out."
+            )
+    if options.trials and options.trials < (plan.asked.trials or 0):
+        raise UserError(
+            f"The runs have {plan.asked.trials} trials a cell; --resume can raise that, not lower it."
+        )
+    changes = {name: value for name, value in given.items() if name in _MAY_CHANGE}
+    place = replace(plan.where, **{name: value for name, value in asdict(where).items() if value})
+    same_nodes = (place.nodes, place.partition) == (plan.where.nodes, plan.where.partition)
+    return plan.model_copy(
+        update={
+            "where": place,
+            "members": plan.members if same_nodes else [],
+            "asked": replace(plan.asked, **changes),
+            "sent": plan.sent and replace(plan.sent, **changes),
+        }
+    )

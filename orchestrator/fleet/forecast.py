@@ -1,0 +1,47 @@
+"""What a Slurm node will run, as far as the login node can tell: the cards are known only inside the job."""
+
+from dataclasses import replace
+
+from orchestrator.environments import engine
+from orchestrator.plan import design, matrices, planning
+from orchestrator.plan.options import MatrixOptions
+from orchestrator.store.records import CPU_DEVICE, Device, Host, Run
+from orchestrator.store.sources import read_runs
+
+_ANY_HOST = Host(id="", name="")
+
+
+def wants_gpus(options: MatrixOptions) -> bool:
+    return (options.gpus or "all").strip().lower() != "none"
+
+
+def of_node(options: MatrixOptions, gpu_types: tuple[str, ...]) -> Run:
+    gpus = [Device(id=f"gpu{index}", name=kind, index=index) for index, kind in enumerate(gpu_types)]
+    devices = [*(gpus if wants_gpus(options) else []), CPU_DEVICE]
+    planned = design.design(options, _ANY_HOST, devices, None)
+    runtime, _ = engine.choose_runtime("native", devices, planned.environments)
+    return Run(
+        id="",
+        host=_ANY_HOST,
+        runtime=runtime,
+        method=planned.method,
+        devices=devices,
+        environments=planned.environments,
+        cases=planned.cases,
+        cells=planning._cells(planned, devices, None),
+    )
+
+
+def to_build(options: MatrixOptions) -> list[Run]:
+    """Plans that between them use every environment that some node may."""
+    if options.like:
+        unlike = {tuple(stack.name for stack in one.run.environments): one for one in read_runs(options.like)}
+        plans = [replace(options, like=one.path) for one in unlike.values()] or [options]
+    else:
+        matrix = matrices.read(matrices.find(options.matrix or design.DEFAULT_MATRIX))
+        open_choice = wants_gpus(options) and matrices.SUITABLE in (
+            options.environments or matrix.environments
+        )
+        named = [*(options.environments or matrix.environments), matrices.ALL]
+        plans = [replace(options, environments=named) if open_choice else options]
+    return [of_node(plan, ("gpu",)) for plan in plans]

@@ -1,0 +1,86 @@
+"""The files through which a member's process is told what to run, and tells how it went."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from orchestrator.plan.options import MatrixOptions
+
+
+class Order(BaseModel):
+    options: MatrixOptions
+    run: Path
+    working_folder: Path
+    call: str = ""  # over SSH: the `matrix` call that placed it
+
+
+class Outcome(BaseModel):
+    options: MatrixOptions
+    problem: str | None = None  # why trials are still to be taken
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log"
+
+    def place(self, order: Order) -> None:
+        write_whole(self.path / "order.json", order.model_dump_json(indent=1))
+
+    def order(self) -> Order | None:
+        text = self._read("order.json")
+        return Order.model_validate_json(text) if text else None
+
+    def begin(self) -> None:
+        (self.path / "outcome.json").unlink(missing_ok=True)
+
+    def end(self, outcome: Outcome) -> None:
+        write_whole(self.path / "outcome.json", outcome.model_dump_json(indent=1))
+
+    def outcome(self) -> Outcome | None:
+        """None while the job runs, and after it was interrupted or killed."""
+        text = self._read("outcome.json")
+        return Outcome.model_validate_json(text) if text else None
+
+    def has_finished(self, options: MatrixOptions) -> bool:
+        return self.outcome() == Outcome(options=options)
+
+    def _read(self, name: str) -> bytes:
+        # Listing the folder makes NFS forget that the file was absent a moment ago.
+        present = self.path.is_dir() and name in os.listdir(self.path)
+        return (self.path / name).read_bytes() if present else b""
+
+
+class Tail:
+    """Hands out each whole line of a growing file once, or anew if the file is replaced."""
+
+    def __init__(self, file: Path, from_start: bool) -> None:
+        self._file = file
+        self._inode, self._position = 0, 0
+        if not from_start:
+            self.lines()
+
+    def lines(self) -> list[str]:
+        try:
+            with self._file.open("rb") as stream:
+                status = os.fstat(stream.fileno())
+                if status.st_ino != self._inode or status.st_size < self._position:
+                    self._inode, self._position = status.st_ino, 0
+                stream.seek(self._position)
+                *whole, _unfinished = stream.read().split(b"\n")
+        except FileNotFoundError:
+            return []
+        self._position += sum(len(line) + 1 for line in whole)
+        return [line.decode(errors="replace") for line in whole]
+
+
+def write_whole(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{file.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(file)

@@ -1,0 +1,70 @@
+"""The process that takes one host's or node's trials: `python -m orchestrator.fleet.member JOB`."""
+
+import os
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from orchestrator.errors import Exit, UserError
+from orchestrator.execute import local, runner
+from orchestrator.fleet.jobs import Job, Order, Outcome, write_whole
+from orchestrator.store import run_folder
+from orchestrator.store.records import SKIPPED
+from orchestrator.store.writing import claimed
+
+_SAME_MOMENT_SECONDS = 3
+
+
+def main(job_folder: str) -> Exit:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    job = Job(Path(job_folder))
+    order = job.order()
+    assert order, f"{job_folder} holds no order"
+    job.begin()
+    try:
+        problem = _carry_out(order)
+    except KeyboardInterrupt:
+        if "SLURM_JOB_ID" in os.environ:
+            forget_casualties(order.run, time.time())
+        return Exit.INTERRUPTED
+    except (UserError, OSError) as error:
+        problem = str(error)
+    except Exception as error:
+        traceback.print_exc()
+        problem = f"A bug in orchestrate stopped it: {error!r}."
+    job.end(Outcome(options=order.options, problem=problem))
+    return Exit.BAD_INPUT if problem else Exit.DONE
+
+
+def _carry_out(order: Order) -> str | None:
+    os.chdir(order.working_folder)
+    with claimed(order.run):
+        run = local.plan(order.options, order.run, resume=run_folder.is_run(order.run))
+        runner.execute(run, order.run, order.options.build)
+    trials = run_folder.read(order.run).trials
+    settled = {trial.key for trial in trials if trial.round == run.method.trials or trial.status == SKIPPED}
+    waiting = {cell.gpu for cell in run.cells if cell.skip is None and cell.key not in settled}
+    return f"Trials on {', '.join(sorted(waiting))} are still to be taken." if waiting else None
+
+
+def forget_casualties(folder: Path, interrupted: float) -> None:
+    """Slurm signals all of a job's processes at once, so a trial's death may be recorded before our own.
+
+    That is no failure of the cell, and the next job must take the trial again.
+    """
+    if not run_folder.is_run(folder):
+        return
+    trials = run_folder.read(folder).trials
+    kept = [
+        trial
+        for trial in trials
+        if trial.status == "ok" or trial.started + trial.wall_seconds < interrupted - _SAME_MOMENT_SECONDS
+    ]
+    if len(kept) < len(trials):
+        write_whole(folder / run_folder.TRIALS_FILE, "".join(f"{one.model_dump_json()}\n" for one in kept))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

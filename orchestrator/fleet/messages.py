@@ -1,0 +1,43 @@
+"""What goes over an SSH connection: one request out, and lines of JSON back."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from orchestrator.fleet.jobs import Outcome
+from orchestrator.plan.estimate import Estimate
+from orchestrator.plan.options import MatrixOptions
+from orchestrator.store.records import Details, Run, Trial
+
+MARK = "orchestrate-message "  # tells our lines from what a login prints; setup.sh uses it too
+
+Action = Literal["plan", "run", "stop"]
+TrialId = tuple[int, str, str, str, str]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    action: Action
+    call: str  # the same in each connection of one `matrix` call
+    folder: str  # under the host's folder of runs
+    options: MatrixOptions
+    inputs: dict[str, bytes]
+    run_id: str | None = None  # of the copy that the caller has
+    received: set[TrialId] = set()
+
+
+class Message(BaseModel):
+    """An empty one only shows that the other end is still there."""
+
+    line: str | None = None
+    run: Run | None = None
+    estimate: Estimate | None = None
+    trial: Trial | None = None
+    details: Details = Details()
+    log: str = ""
+    outcome: Outcome | None = None  # always the last
+
+
+def trial_id(trial: Trial) -> TrialId:
+    return (trial.round, *trial.key)

@@ -1,0 +1,52 @@
+"""This very copy of the product, packed for another host, from a checkout as from an installed wheel."""
+
+import hashlib
+import io
+import tarfile
+from dataclasses import dataclass
+from importlib.metadata import requires, version
+from pathlib import Path
+
+from orchestrator import paths
+
+_PACKAGE = Path(paths.__file__).resolve().parent
+# The host runs the folder itself, so no PYTHONPATH is set that a trial could inherit.
+_MAIN = "import sys\nfrom orchestrator.fleet.attendant import main\nsys.exit(main(sys.argv[1:]))\n"
+
+
+@dataclass(frozen=True)
+class Product:
+    archive: bytes
+    digest: str
+    requirements: str
+
+
+def packed() -> Product:
+    number = version("orchestrate")
+    files = {
+        "__main__.py": _MAIN.encode(),
+        f"orchestrate-{number}.dist-info/METADATA": (
+            f"Metadata-Version: 2.1\nName: orchestrate\nVersion: {number}\n".encode()
+        ),
+        **_files(_PACKAGE, "orchestrator"),
+        **_files(paths.EXPERIMENTS, "orchestrator/bundled/experiments"),
+        **_files(paths.IMAGES, "orchestrator/bundled/images"),
+    }
+    archive, digest = io.BytesIO(), hashlib.sha256()
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=6) as tar:
+        for name, content in sorted(files.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+            digest.update(f"{name}\0{len(content)}\0".encode() + content)
+    needed = [line for line in requires("orchestrate") or [] if "extra ==" not in line]
+    return Product(archive.getvalue(), digest.hexdigest()[:16], "\n".join(sorted(needed)))
+
+
+def _files(folder: Path, place: str) -> dict[str, bytes]:
+    inside = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    return {
+        f"{place}/{file.as_posix()}": (folder / file).read_bytes()
+        for file in inside
+        if not any(part.startswith(".") or part == "__pycache__" for part in file.parts)
+    }

@@ -1,0 +1,169 @@
+"""Slurm's own commands: which nodes there are, and submitting, listing and cancelling jobs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator import paths
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.fleet.request import Where
+
+_SCRIPT = Path(__file__).with_name("job.sh")
+_OUT_OF_SERVICE = re.compile(r"down|drain|fail|future|inval|maint|unknown|.*\*$")
+_GPUS = re.compile(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)(?=[,(]|$)")
+# What makes a job one of ours, on one whole node.
+_OURS = {
+    "--partition": "-p",
+    "--nodes": "-N",
+    "--nodelist": "-w",
+    "--job-name": "-J",
+    "--output": "-o",
+    "--error": "-e",
+    "--array": "-a",
+    "--oversubscribe": "-s",
+    "--wait": "-W",
+    "--clusters": "-M",
+    "--exclusive": "",
+    "--wrap": "",
+    "--test-only": "",
+}
+_ENDED = {
+    *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "PREEMPTED"),
+    *("NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "DEADLINE"),
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    partition: str
+    state: str
+    gpus: tuple[str, ...]  # the type of each, as Slurm declares it
+
+    @property
+    def in_service(self) -> bool:
+        return not _OUT_OF_SERVICE.match(self.state)
+
+
+@dataclass(frozen=True)
+class Queued:
+    id: str
+    node: str
+    state: str
+    reason: str
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in _ENDED
+
+
+def check(options: Sequence[str]) -> None:
+    for word in options:
+        name = word.partition("=")[0]
+        for long, short in _OURS.items():
+            # sbatch takes any unambiguous start of a long option.
+            if (len(name) > 3 and long.startswith(name)) or (short and word.startswith(short)):
+                raise UserError(
+                    f"--sbatch cannot take {word}: orchestrate sets or relies on {long}. "
+                    "Choose nodes with --partition and --nodes."
+                )
+    if options and not options[0].startswith("-"):
+        raise UserError(f"--sbatch takes options for sbatch, such as --time=30, not {options[0]!r}.")
+    if not shutil.which("sbatch"):
+        raise UserError("There is no `sbatch` on the PATH. Run --slurm on a login node of the cluster.")
+
+
+def nodes(partition: str | None) -> dict[str, Node]:
+    """Those of the partition; without one, all, each in the default partition if it is in that."""
+    rows = _rows("sinfo", "--Node", "--all", "--format=%N|%P|%T|%G")
+    known = dict.fromkeys(row[1].rstrip("*") for row in rows)
+    if partition and partition not in known:
+        raise unknown_name("partition", partition, known)
+    found: dict[str, Node] = {}
+    for name, its_partition, state, resources in sorted(rows, key=lambda row: not row[1].endswith("*")):
+        if partition in (None, its_partition.rstrip("*")):
+            found.setdefault(name, Node(name, its_partition.rstrip("*"), state, declared_gpus(resources)))
+    return found
+
+
+def declared_gpus(resources: str) -> tuple[str, ...]:
+    return tuple(kind or "gpu" for kind, count in _GPUS.findall(resources) for _ in range(int(count)))
+
+
+def chosen(where: Where) -> list[str]:
+    if where.nodes is not None and not where.nodes.isdecimal():
+        known = nodes(where.partition)
+        names = _run("scontrol", "show", "hostnames", "--", ",".join(where.nodes.split()) or ",").split()
+        if not names:
+            raise UserError(
+                f"--nodes {where.nodes!r} is neither a number nor a list such as gpu[01-04],gpu07."
+            )
+        for name in names:
+            if name not in known:
+                raise unknown_name(f"node of {where.partition}" if where.partition else "node", name, known)
+        return list(dict.fromkeys(names))
+    partition = where.partition or _default_partition()
+    usable = [node for node in nodes(partition).values() if node.in_service or where.nodes is None]
+    if where.nodes is None:
+        return [node.name for node in usable]
+    if not 0 < int(where.nodes) <= len(usable):
+        raise UserError(f"--nodes {where.nodes}: the partition {partition} has {len(usable)} in service.")
+    return [node.name for node in sorted(usable, key=lambda node: node.state != "idle")[: int(where.nodes)]]
+
+
+def _default_partition() -> str:
+    for [name] in _rows("sinfo", "--format=%P"):
+        if name.endswith("*"):
+            return name.rstrip("*")
+    raise UserError("This cluster has no default partition. Give --partition or --nodes.")
+
+
+def submission(name: str, node: Node, job: Path, with_gpus: bool, passed_on: Sequence[str]) -> list[str]:
+    def given(*starts: str) -> bool:
+        return any(word.startswith(starts) for word in passed_on)
+
+    command = ["sbatch", "--parsable", f"--job-name={name}", f"--partition={node.partition}"]
+    command += [f"--nodelist={node.name}", "--nodes=1", "--exclusive", "--requeue", "--output=/dev/null"]
+    if not given("--mem=", "--mem-per") and "--mem" not in passed_on:
+        command.append("--mem=0")  # all of it, which --exclusive alone does not give
+    if with_gpus and node.gpus and not given("--gres=", "--gpus", "-G") and "--gres" not in passed_on:
+        command.append(f"--gres=gpu:{len(node.gpus)}")
+    return [*command, *passed_on, *map(str, [_SCRIPT, sys.executable, job, paths.cache()])]
+
+
+def submit(command: Sequence[str]) -> str:
+    return _run(*command).strip().rpartition("\n")[2].partition(";")[0]
+
+
+def queue(name: str) -> list[Queued]:
+    """Oldest first. A job that has ended stays listed for some minutes."""
+    rows = _rows("squeue", "--all", "--states=all", f"--name={name}", "--sort=i", "--format=%i|%n|%T|%r")
+    return [Queued(*row) for row in rows]
+
+
+def cancel(name: str, *ids: str) -> None:
+    _run("scancel", f"--name={name}", *ids)
+
+
+def _rows(command: str, *arguments: str) -> list[list[str]]:
+    return [line.strip().split("|", 3) for line in _run(command, "--noheader", *arguments).splitlines()]
+
+
+def _run(*command: str) -> str:
+    # The user's defaults for listing and cancelling would hide jobs and nodes.
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("SINFO_", "SQUEUE_", "SCANCEL_"))
+    }
+    done = subprocess.run(
+        command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode:
+        raise UserError(" ".join(done.stderr.split()) or f"{command[0]} ended with status {done.returncode}.")
+    return done.stdout
