@@ -49,7 +49,11 @@ class Backend(ABC):
     def loaded(self) -> dict[str, Any]:
         """Call it after the work, when the card in use can be proved."""
         framework = self._framework
-        loaded = {"backend": framework.backend, "framework": framework.version, "threads": framework.threads()}
+        loaded = {
+            "backend": framework.backend,
+            "framework": framework.version,
+            "threads": framework.threads(),
+        }
         if framework.tf:
             loaded["tensorflow"] = framework.version
         if self.on_gpu:

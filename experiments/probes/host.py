@@ -5,14 +5,12 @@ from __future__ import annotations
 import platform
 
 from experiments.probes import timing
-from experiments.protocol import SKIPPED, Request, Result, TrialFailure
+from experiments.protocol import Request, Result
 
 _LOOPS = 20_000
 
 
 def run(request: Request) -> Result:
-    if request.device != "cpu":
-        raise TrialFailure(SKIPPED, "measures the CPU alone")
     result = timing.measure(_step, request, _LOOPS, "loops_per_second", "1/s")
     result.loaded = {"python": platform.python_version()}
     return result

@@ -38,5 +38,6 @@ def check_precision(head: np.ndarray, start: np.ndarray, factor: np.ndarray, pre
     lowest, highest = _ERROR_BOUNDS[precision]
     if head.dtype != start.dtype or not lowest <= error <= highest:
         raise TrialFailure(
-            NO_EFFECT, f"The product was not made in {precision}: it is {head.dtype}, with an error of {error:.2g}."
+            NO_EFFECT,
+            f"The product was not made in {precision}: it is {head.dtype}, with an error of {error:.2g}.",
         )

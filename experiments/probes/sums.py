@@ -25,4 +25,6 @@ class Sums:
     def check(self) -> None:
         totals = self._operations.head(self(1))
         if np.any(totals != min(self._asked, _LARGEST_TOTAL)):
-            raise TrialFailure(ERROR, f"After {self._asked} additions of one, the device holds {totals.min():g}.")
+            raise TrialFailure(
+                ERROR, f"After {self._asked} additions of one, the device holds {totals.min():g}."
+            )

@@ -37,7 +37,13 @@ def measure(step: Callable[[], Any], request: Request, work: float, metric: str,
     steps = _repeat(step, request.window_seconds, _FEWEST_STEPS)
     end, cpu_seconds = time.time(), time.process_time() - cpu_start
     result = Result()
-    result.window = {"start": start, "end": end, "steps": len(steps), "warmup_steps": warmup_steps, "settled": settled}
+    result.window = {
+        "start": start,
+        "end": end,
+        "steps": len(steps),
+        "warmup_steps": warmup_steps,
+        "settled": settled,
+    }
     rate = work / steps.mean()
     result.measure(metric, rate, unit)
     result.measure("seconds", request.settings["unit_of_work"] / rate, "s")

@@ -43,7 +43,9 @@ def _usable_cores() -> list[Core]:
 def _near(gpu: Device, cores: list[Core]) -> list[Core]:
     if not gpu.pci_bus_id:
         return cores
-    local = system.cpu_list(system.read(f"sys/bus/pci/devices/{system.pci_address(gpu.pci_bus_id)}/local_cpulist"))
+    local = system.cpu_list(
+        system.read(f"sys/bus/pci/devices/{system.pci_address(gpu.pci_bus_id)}/local_cpulist")
+    )
     return [core for core in cores if core[0] in local] or cores
 
 

@@ -60,6 +60,8 @@ def unmet(needs: Needs, environment: Environment, device: Device) -> str | None:
         return f"needs TensorFlow {needs.tensorflow} or later"
     if needs.gpu and not device.is_gpu:
         return "needs a GPU"
+    if needs.cpu and device.is_gpu:
+        return "measures the CPU alone"
     if _below(device.capability, needs.capability):
         return f"needs compute capability {needs.capability}, and this card has {device.capability}"
     return None

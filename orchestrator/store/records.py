@@ -68,6 +68,7 @@ class Needs(Record):
     """What a case cannot run without. Versions are the lowest that will do."""
 
     gpu: bool = False
+    cpu: bool = False
     tensorflow: str | None = None
     capability: str | None = None
 

@@ -1,11 +1,14 @@
 """A run that is stopped, for whatever reason, says why, still opens, and resumes."""
 
 import json
+import os
 import random
 import signal
 import subprocess
 import time
+from pathlib import Path
 
+import psutil
 import pytest
 
 import orchestrator
@@ -154,3 +157,30 @@ def test_two_runs_never_time_on_one_device_at_once(scripted, tmp_path):
     for ours in scripted.stored(tmp_path / "other").trials:
         for theirs in scripted.stored().trials:
             assert ours.window.end < theirs.window.start or theirs.window.end < ours.window.start
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_an_engine_that_dies_mid_trial_stops_the_run_and_loses_nothing(scripted, docker_client, stop):
+    if "ORCHESTRATE_TEST_ENGINE" not in os.environ:
+        pytest.skip("only the private engine of .ci/run may be killed")
+    folder = Path(os.environ["ORCHESTRATE_TEST_ENGINE"])
+    process = scripted.start(*scripted.plan("slow", runtime="docker", trials=4))
+    scripted.wait_for_trials(process, 1)
+    engine = psutil.Process(int((folder / "pid").read_text()))
+    try:
+        engine.send_signal(stop)
+        done = scripted.finish(process)
+        until(lambda: not engine.is_running() or engine.status() == psutil.STATUS_ZOMBIE)
+    finally:
+        (folder / "pid").unlink(missing_ok=True)
+        restart = [Path(__file__).parents[2] / ".ci/docker", "start", folder]
+        subprocess.run(restart, check=True, stdout=subprocess.DEVNULL)
+
+    assert done.returncode == 2
+    assert "The Docker engine stopped answering" in done.stderr
+    assert set(orchestrator.load(scripted.out)["status"]) == {"ok"}
+    assert scripted.run("--resume").returncode == 0
+    assert_complete(scripted, 4)
+    assert containers_of(docker_client, scripted.stored().run) == []
+    assert scripted.workers() == []

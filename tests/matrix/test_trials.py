@@ -178,6 +178,6 @@ def test_precision_adds_rounds_only_for_imprecise_cells_and_controls(scripted, i
 
     assert done.returncode == 0, done.stderr
     taken = [(trial.variant, trial.device) for trial in scripted.stored().trials]
-    assert set(taken) == {("base", uuid(0)), ("noisy", uuid(0)), ("twin", "cpu")}
+    assert set(taken) == {("base", uuid(0)), ("noisy", uuid(0)), ("twin", uuid(0)), ("twin", "cpu")}
     assert taken.count(("noisy", uuid(0))) == taken.count(("twin", "cpu")) == 40
     assert taken.count(("base", uuid(0))) < 40
