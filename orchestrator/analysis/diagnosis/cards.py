@@ -70,6 +70,8 @@ def _narrow_link(workload: Workload) -> Symptom | None:
         evidence += f" It carried {prefixed(rate, 'B/s')} to the card."
     rate = known(rate, width * _LANE_BYTES_AT_GENERATION_3 * 2 ** (generation - 3))
     copying = workload.value("batch_bytes") / rate / workload.value("step_seconds")
+    if not math.isnan(copying):
+        evidence += f" At that rate, copying a batch takes about {min(copying, 1):.0%} of a step."
     return Symptom("narrow-link", evidence, max(ALWAYS_NAMED, min(1 - busy, known(copying, 1))))
 
 

@@ -71,8 +71,9 @@ def _long_startup(workload: Workload) -> Symptom | None:
     if workload.case.kind == "script":
         startup, whole, job = workload.value("before_fit_seconds") + first_step, seconds, "the whole process"
     else:
+        epochs = known(workload.value("epochs"), _EPOCHS_OF_A_JOB)
         startup = known(workload.value("build_seconds"), 0) + first_step
-        whole, job = startup + _EPOCHS_OF_A_JOB * seconds, f"a job of {_EPOCHS_OF_A_JOB} epochs"
+        whole, job = startup + epochs * seconds, f"a job of {epochs:.0f} epochs"
     if not (startup >= _LONG_STARTUP_SECONDS and startup / whole >= _NOTABLE_SHARE):
         return None
     evidence = (

@@ -3,7 +3,7 @@
 import math
 
 from orchestrator.analysis.diagnosis.efficiency import efficiency, matmul_rate
-from orchestrator.analysis.diagnosis.findings import Symptom, known
+from orchestrator.analysis.diagnosis.findings import ALWAYS_NAMED, Symptom, known
 from orchestrator.analysis.diagnosis.units import elapsed, prefixed
 from orchestrator.analysis.diagnosis.workload import Workload
 
@@ -16,8 +16,9 @@ _SMALL_STEP_FLOPS = 1e9
 HEAVY_STEP_FLOPS = 1e11
 _TINY_STEP_SECONDS = 0.002
 _SMALL_STEP_SECONDS = 0.1
-# Guesses, which only order the hypotheses: gains of 4, 5 and 2.
+# Guesses, which only order the hypotheses.
 _LARGER_BATCH_SAVES = 0.75
+_FULLER_KERNELS_SAVE = 0.25  # on a card that is busy already
 _FUSED_KERNEL_SAVES = 0.8
 _FLOAT32_SAVES = 0.5
 _MEMORY_GROWTH_SAVES = 0.1
@@ -52,8 +53,8 @@ def _little_work(workload: Workload) -> Symptom | None:
         (busy, f"The GPU is busy {busy:.0%} of the time."),
     ]
     evidence = " ".join(fact for value, fact in facts if not math.isnan(value))
-    idle = 1 - busy if busy < UNDERUSED else 1 - known(share, 0)
-    return Symptom("small-batch", evidence, min(_LARGER_BATCH_SAVES, idle))
+    room = max(1 - busy, _FULLER_KERNELS_SAVE) if busy > 0 else 1 - known(share, 0)
+    return Symptom("small-batch", evidence, min(_LARGER_BATCH_SAVES, room))
 
 
 def _float64(workload: Workload) -> Symptom | None:
@@ -86,13 +87,15 @@ def _starved_by_host(workload: Workload) -> Symptom | None:
         (steal >= 0.1, f"The hypervisor takes {steal:.0%} of the CPU time."),
         (others >= 0.5, f"Other processes take {others:.0%} of the CPU time."),
         (held >= 0.25, f"The CPU quota holds the job back in {held:.0%} of its periods."),
-        (flops > HEAVY_STEP_FLOPS, f"A step's {prefixed(flops, 'FLOP')} would be enough to fill it."),
     ]
     seen = [sign for present, sign in signs if present]
+    idle = 1 - workload.busy_share
+    if not seen and flops > HEAVY_STEP_FLOPS:  # by elimination, so any cause that was seen goes first
+        seen, idle = [f"A step's {prefixed(flops, 'FLOP')} would be enough to fill it."], ALWAYS_NAMED
     if not (seen and workload.busy_share < UNDERUSED):
         return None
     evidence = " ".join([f"The GPU is busy {workload.busy_share:.0%} of the time.", *seen])
-    return Symptom("host", evidence, 1 - workload.busy_share)
+    return Symptom("host", evidence, idle)
 
 
 def _whole_memory(workload: Workload) -> Symptom | None:
