@@ -12,6 +12,7 @@ from orchestrator.analysis.uncertainty import ZERO
 
 WITHIN_RUN = "within-run"
 BETWEEN_RUN = "between-run"
+_COLUMNS = {"ratio": float, "low": float, "high": float, "basis": str, "p": float}
 
 
 class Measurements:
@@ -35,6 +36,8 @@ class Measurements:
 
     def estimate(self, weights: sparse.csr_array) -> pd.DataFrame:
         """For each row of weights over the cells: ratio, low, high, basis, and p for a ratio of 1."""
+        if not weights.shape[0]:
+            return pd.DataFrame(columns=list(_COLUMNS)).astype(_COLUMNS)
         estimates = weights @ self.values
         over_means = weights @ self._over_runs
         over_means.data[np.abs(over_means.data) < ZERO**1.5] = 0
@@ -55,10 +58,12 @@ class Measurements:
             )
 
 
-def averaging(groups: Codes) -> sparse.csr_array:
-    """The matrix whose rows average each group's members with equal weights."""
-    members = np.arange(len(groups))
-    return sparse.csr_array((1 / np.bincount(groups)[groups], (groups, members)))
+def averaging(groups: Codes, members: Codes | None = None, width: int | None = None) -> sparse.csr_array:
+    """The matrix whose rows average each group's members with equal weights. By default all are members."""
+    members = np.arange(len(groups)) if members is None else members
+    counts = np.bincount(groups)
+    shape = len(counts), len(groups) if width is None else width
+    return sparse.csr_array((1 / counts[groups], (groups, members)), shape)
 
 
 def _runs_and_rounds(trials: pd.DataFrame, cells: Codes, pools: Codes) -> tuple[Codes, Codes, np.ndarray]:

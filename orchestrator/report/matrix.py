@@ -1,22 +1,101 @@
-"""The table of `report` and `matrix`."""
+"""What `report` prints, and `matrix` at its end."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
-from orchestrator.analysis.ratios import typical
-from orchestrator.report.document import Block, Document, Heading, Table
-from orchestrator.report.text import case_name, counted, with_interval
+from orchestrator.analysis.attribution import effects
+from orchestrator.analysis.attribution.factors import CASE, labelled, natural
+from orchestrator.analysis.attribution.result import Attribution, attributed
+from orchestrator.analysis.timing import timed
+from orchestrator.analysis.validation.outliers import outlying
+from orchestrator.report import further_runs, outliers
+from orchestrator.report.attribution import case, cautions, grid, overall
+from orchestrator.report.attribution.wording import of_case
+from orchestrator.report.document import Block, Bullets, Document, Heading, Paragraph
+from orchestrator.report.text import case_name
 from orchestrator.store.run_folder import StoredRun
+
+_TITLE = "Environment against hardware"
+_MOST_CASES = 60
+_FINDINGS = (
+    *("cells", "effects", "spans", "shares", "summary"),
+    *("interactions", "twins", "isolated", "conditions"),
+)
 
 
 def document(trials: pd.DataFrame, sources: Sequence[str], runs: Sequence[StoredRun]) -> Document:
+    table = labelled(trials)
+    failed, disturbed = cautions.failures(table), cautions.disturbed(table)
+    data: dict[str, Any] = {"sources": list(sources), "failures": failed, "disturbed": disturbed}
+    if timed(table).empty:
+        answer = "No trial succeeded, so there is nothing to compare."
+        data |= {name: [] for name in (*_FINDINGS, "outliers", "further_runs", "notes")}
+        nothing = pd.DataFrame(columns=effects.COLUMNS)
+        blocks = cautions.failure_blocks(failed)
+        return Document(_TITLE, answer, blocks, {"answer": answer, **data}, nothing, {"trials": trials})
+
+    found, slow_cards = attributed(table), outlying(trials)
+    advice = further_runs.advised(found.points, table, runs)
+    answer, unlike = overall.answer(found), cautions.unlike(found.conditions)
+    estimates = pd.concat([frame[["low", "basis"]] for frame in (found.cells, found.effects)])
+    limits = cautions.limits(found.points.table, estimates)
+    blocks = [
+        *map(Paragraph, unlike),
+        *outliers.blocks(slow_cards),
+        *_cases(found, table, runs),
+        *overall.summary(found),
+        *cautions.version_blocks(found.versions, found.isolated, not found.points.table["on_cpu"].all()),
+        *cautions.twin_blocks(found.twins),
+        *further_runs.advice_blocks(advice, runs),
+        *cautions.failure_blocks(failed),
+        *cautions.disturbed_blocks(disturbed),
+        Heading("How to read this"),
+        Bullets([*_reading(found), *limits]),
+    ]
+    data |= {name: getattr(found, name) for name in _FINDINGS}
+    data["outliers"], data["notes"] = slow_cards, [*unlike, *limits]
+    data["further_runs"] = [
+        asdict(run) | {"command": further_runs.command(run, advice.cases, runs)} for run in advice.runs
+    ]
+    frames = {"trials": trials, "effects": found.effects}
+    return Document(_TITLE, answer, blocks, {"answer": answer, **data}, found.effects, frames)
+
+
+def _cases(found: Attribution, trials: pd.DataFrame, runs: Sequence[StoredRun]) -> list[Block]:
+    summaries = {(one.scenario, one.variant): one.summary for stored in runs for one in stored.run.cases}
+    outcomes = trials.drop_duplicates([*CASE, "environment", "place", "status"])
+    first = outcomes[outcomes["status"] == "ok"].drop_duplicates(CASE)
+    order = sorted(
+        first.itertuples(),
+        key=lambda row: (
+            row.kind == "probe",
+            natural(row.scenario),
+            row.variant != "base",
+            natural(row.variant),
+        ),
+    )
     blocks: list[Block] = []
-    for case, its in trials.groupby(["scenario", "variant"]):
-        rows = [
-            [*cell, with_interval(*typical(one), unit=" s"), ", ".join(one["status"].unique())]
-            for cell, one in its.groupby(["environment", "gpu"])
+    for key in [(row.scenario, row.variant) for row in order[:_MOST_CASES]]:
+        cells, its = of_case(found.cells, key), of_case(outcomes, key)
+        counts = "-".join(f"{count:,}" for count in sorted({cells["trials"].min(), cells["trials"].max()}))
+        unit = grid.unit(cells, its, summaries.get(key, ""))
+        blocks += [Heading(case_name(*key)), Paragraph(f"{unit}. Trials a cell: {counts}.")]
+        blocks += [*grid.tables(cells, its), *case.findings(found, key)]
+    if len(order) > _MOST_CASES:
+        blocks += [
+            Heading(f"And {len(order) - _MOST_CASES:,} more"),
+            Paragraph("--format json has them all."),
         ]
-        blocks += [Heading(case_name(*case)), Table(["environment", "device", "time", "status"], rows)]
-    answer = f"{counted(int(trials['status'].eq('ok').sum()), 'trial')} succeeded."
-    return Document("Environment by device", answer, blocks, {"sources": sources}, trials, {"trials": trials})
+    return blocks
+
+
+def _reading(found: Attribution) -> list[str]:
+    if found.spans.empty:
+        return []
+    lines = ["A factor's line sets its slowest level against its fastest, averaged over the other factors."]
+    if found.spans["factor"].str.contains("+", regex=False).any():
+        lines.append("Factors joined by + changed together, so either could be the cause.")
+    return lines

@@ -1,0 +1,184 @@
+"""One gap, as a product of the factors that changed."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.analysis.attribution.effects import stacked
+from orchestrator.analysis.attribution.factors import CASE, DRIVER, FACTORS, GPU, HOST, joined, labelled
+from orchestrator.analysis.attribution.model import NEGLIGIBLE, Additive
+from orchestrator.analysis.attribution.points import RATIO, Points
+from orchestrator.analysis.coding import Codes, Floats, codes, firsts
+from orchestrator.analysis.timing import timed
+
+TOTAL, UNEXPLAINED, INTERACTION = "total", "unexplained", "interaction"
+COLUMNS = [*CASE, "part", *RATIO, "assumed"]
+
+_MODELLED = (
+    "Not every mix of the two sides was measured, so the parts come from a model that assumes each factor "
+    "has the same effect whatever the others are. What it misses is called unexplained."
+)
+_BLANK = "A blank {0} is unknown, so {0} is joined to whatever else changed."
+_AVERAGED = "A side holds more than one {}; they count equally."
+_Block = tuple[int, ...]
+
+
+class _Gap(NamedTuple):
+    """The two sides, as shares of the points. A stratum is one level of every factor that is held fixed."""
+
+    levels: Codes
+    strata: Codes
+    slow: Floats
+    fast: Floats
+    changed: list[int]
+
+
+def split(trials: pd.DataFrame, slow: pd.Series, fast: pd.Series) -> pd.DataFrame:
+    """The parts of each case that both sides timed. `slow` and `fast` say which trials are each side's."""
+    marked = labelled(trials).assign(slow=slow.to_numpy(dtype=bool), fast=fast.to_numpy(dtype=bool))
+    if timed(marked).empty:
+        return pd.DataFrame(columns=COLUMNS)
+    # A side may pick some cards or runs of a point. The rest of that point then stays out.
+    chosen = marked["slow"] | marked["fast"]
+    marked = marked[chosen | ~chosen.groupby([marked[name] for name in [*CASE, *FACTORS]]).transform("any")]
+    points = Points(marked, apart=["slow"])
+    sides = points.trials.groupby("point")[["slow", "fast"]].any().to_numpy()
+    on_cpu, cases = points.table["on_cpu"].to_numpy(), points.table[CASE].to_numpy()
+    rows, members, weights = [], [], []
+    for case in points.table.groupby("case").indices.values():
+        parts = _of_case(points.levels[case], points.blank[case], on_cpu[case], sides[case])
+        for part, used, row, assumed in parts:
+            rows.append((*cases[case[0]], part, assumed))
+            members.append(case[used][row != 0])
+            weights.append(row[row != 0])
+    found = pd.DataFrame(rows, columns=[*CASE, "part", "assumed"])
+    found = found.join(points.estimate(stacked(members, weights, len(points))))
+    found.loc[[not len(row) for row in members], ["low", "high"]] = np.nan  # exact, not measured
+    return found[COLUMNS]
+
+
+def _of_case(
+    levels: Codes, blank: np.ndarray, on_cpu: np.ndarray, sides: np.ndarray
+) -> Iterator[tuple[str, Codes, Floats, str]]:
+    if not sides.any(axis=0).all():
+        return
+    # A side is its GPU cells, unless it has none or the other side has only CPU cells and it has some too.
+    has_gpu, has_cpu = (sides & ~on_cpu[:, None]).any(axis=0), (sides & on_cpu[:, None]).any(axis=0)
+    takes_cpu = ~has_gpu | (has_cpu & ~has_gpu.all())
+    sides = sides & (on_cpu[:, None] == takes_cpu)
+    chosen = sides.any(axis=1)
+    if takes_cpu[0] == takes_cpu[1]:
+        usable = on_cpu == takes_cpu[0]
+    else:  # only the two sides' own devices, so that a CPU never links two hosts
+        devices = codes(*levels[:, [DRIVER, GPU, HOST]].T)
+        usable = np.isin(devices, devices[chosen])
+        others = np.arange(len(FACTORS)) != DRIVER
+        levels, blank = levels * others, blank & others
+    if not blank[chosen].any():
+        usable &= ~blank.any(axis=1)
+    used = np.flatnonzero(usable)
+    gap = _gap(levels[used], sides[used])
+    parts, notes = _parts(gap)
+    parts, blanks = _with_blanks(parts, blank[used])
+    assumed = " ".join([*notes, *blanks, *_averaged(gap)])
+    for part, row in parts.items():
+        yield part, used, np.where(np.abs(row) < NEGLIGIBLE**2 * 100, 0, row), assumed
+
+
+def _gap(levels: Codes, sides: np.ndarray) -> _Gap:
+    """A factor is held fixed if the sides have levels in common; only those levels then count."""
+    slow, fast = sides.T
+    strata, changed = np.zeros(len(levels), dtype=np.intp), []
+    for factor, column in enumerate(levels.T):
+        finer = codes(strata, column)
+        common = np.isin(finer, np.intersect1d(finer[slow], finer[fast]))
+        if common.any():
+            strata, slow, fast = finer, slow & common, fast & common
+        else:
+            changed.append(factor)
+    shares = [side / np.maximum(np.bincount(strata, side), 1)[strata] for side in (slow, fast)]
+    return _Gap(levels, strata, shares[0] / shares[0].sum(), shares[1] / shares[1].sum(), changed)
+
+
+def _parts(gap: _Gap) -> tuple[dict[str, Floats], list[str]]:
+    total = gap.slow - gap.fast
+    if not gap.changed:
+        return {TOTAL: total, UNEXPLAINED: total}, ["The sides differ in none of the four factors."]
+    model, everywhere = Additive(gap.levels), np.arange(len(total))
+    changes = {
+        f: model.mix(f, everywhere, gap.slow) - model.mix(f, everywhere, gap.fast) for f in gap.changed
+    }
+    blocks = model.finest_split(changes)
+    if len(blocks) == 1:
+        return {TOTAL: total, joined(blocks[0]): total}, []
+    if corners := _corners(gap, blocks):
+        return {TOTAL: total, **_shapley(corners, blocks)}, []
+    rows = model.weights(np.array([sum(changes[factor] for factor in block) for block in blocks]))
+    parts = dict(zip(map(joined, blocks), rows, strict=True))
+    return {TOTAL: total, **parts, UNEXPLAINED: total - rows.sum(axis=0)}, [_MODELLED]
+
+
+def _corners(gap: _Gap, blocks: list[_Block]) -> dict[tuple[int, ...], Floats] | None:
+    """Every mix of the sides, keyed by 1 for each block at the slow side's levels. None if one is missing."""
+    settings = [codes(*gap.levels[:, list(block)].T) for block in blocks]
+    strata = np.unique(gap.strata[gap.slow > 0])
+    corners = {corner: np.zeros(len(gap.slow)) for corner in product((0, 1), repeat=len(blocks))}
+    for stratum in strata:
+        inside = np.flatnonzero(gap.strata == stratum)
+        of_side = [
+            [np.unique(its[inside][side[inside] > 0]) for its in settings] for side in (gap.fast, gap.slow)
+        ]
+        for corner, weights in corners.items():
+            wanted = [of_side[side][block] for block, side in enumerate(corner)]
+            fits = np.all(
+                [np.isin(its[inside], want) for its, want in zip(settings, wanted, strict=True)], axis=0
+            )
+            if fits.sum() != math.prod(map(len, wanted)):
+                return None
+            weights[inside[fits]] = 1 / fits.sum() / len(strata)
+    fast, *_, slow = corners.values()
+    return corners if np.allclose(slow, gap.slow) and np.allclose(fast, gap.fast) else None
+
+
+def _shapley(corners: dict[tuple[int, ...], Floats], blocks: list[_Block]) -> dict[str, Floats]:
+    count = len(blocks)
+
+    def step(block: int, start: tuple[int, ...]) -> Floats:
+        return corners[(*start[:block], 1, *start[block + 1 :])] - corners[start]
+
+    parts = {
+        joined(factors): np.sum(
+            [
+                step(block, start) / count / math.comb(count - 1, sum(start))
+                for start in corners
+                if not start[block]
+            ],
+            axis=0,
+        )
+        for block, factors in enumerate(blocks)
+    }
+    return parts | {INTERACTION: step(0, (0, *[1] * (count - 1))) - step(0, (0,) * count)}
+
+
+def _with_blanks(parts: dict[str, Floats], blank: np.ndarray) -> tuple[dict[str, Floats], list[str]]:
+    renamed: dict[str, Floats] = {}
+    unknown: set[int] = set()
+    for part, row in parts.items():
+        if part not in (TOTAL, UNEXPLAINED, INTERACTION):
+            touched = set(np.flatnonzero(blank[np.abs(row) > NEGLIGIBLE].any(axis=0)))
+            part, unknown = joined({*map(FACTORS.index, part.split("+")), *touched}), unknown | touched
+        renamed[part] = renamed.get(part, 0) + row
+    return renamed, [_BLANK.format(FACTORS[factor]) for factor in sorted(unknown)]
+
+
+def _averaged(gap: _Gap) -> list[str]:
+    several = [
+        name
+        for name, column in zip(FACTORS, gap.levels.T, strict=True)
+        if any(len(firsts(column[side > 0])) > 1 for side in (gap.slow, gap.fast))
+    ]
+    return [_AVERAGED.format(" and ".join(several))] if several else []

@@ -1,0 +1,83 @@
+"""The four factors, and the level of each that a trial was measured at."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.analysis.coding import codes, column
+from orchestrator.store.records import CPU
+
+FACTORS = ("environment", "driver", "gpu", "host")
+ENVIRONMENT, DRIVER, GPU, HOST = range(4)
+CASE = ["scenario", "variant"]
+UNKNOWN = "unknown"  # left blank: it may differ between any two cells
+NOT_RECORDED = "not recorded"  # no source has the column: it is taken as the same throughout
+
+_MOST_HOSTS_BY_NAME = 4
+_CARRIED = (
+    *("run", "round", "host_id", "seconds", "samples_per_second", "samples", "status", "message", "kind"),
+    *("batch_size", "runtime", "scenario_hash", "parallel", "marks", "tensorflow", "cuda", "cudnn"),
+    *("instance_type", "price_per_hour"),
+)
+
+
+def joined(factors: tuple[int, ...] | set[int]) -> str:
+    return "+".join(FACTORS[factor] for factor in sorted(factors))
+
+
+def natural(name: str) -> list[str | int]:
+    """Sorts tf2.2 before tf2.10, and node9 before node10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,18})", name))]
+
+
+def labelled(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials with a name in every factor's column, and with `on_cpu` and `place`."""
+    trials = trials.reset_index(drop=True)
+    on_cpu = (trials["gpu"] == CPU).to_numpy(dtype=bool)
+    levels = {
+        "environment": _environments(trials),
+        "driver": _or_why_not(trials, "driver", ~on_cpu).mask(on_cpu, ""),
+        "gpu": _text(trials, "gpu").fillna(UNKNOWN),
+        "host": _or_why_not(trials, "host", np.ones_like(on_cpu)),
+        "device": _text(trials, "device").fillna(""),
+        "on_cpu": on_cpu,
+    }
+    table = trials[CASE].assign(**{name: column(trials, name) for name in _CARRIED}, **levels)
+    return table.assign(place=_places(table))
+
+
+def _text(trials: pd.DataFrame, name: str) -> pd.Series:
+    return column(trials, name).astype(object)
+
+
+def _environments(trials: pd.DataFrame) -> pd.Series:
+    """Two locks under one name are two environments."""
+    names, locks = _text(trials, "environment").fillna(UNKNOWN), _text(trials, "lock_hash")
+    relocked = locks.groupby(names).transform("nunique").gt(1) & locks.notna()
+    if not relocked.any():
+        return names
+    short = locks.astype(str).str[:6]
+    tags = short if short[relocked].nunique() == locks[relocked].nunique() else locks.astype(str)
+    return names.mask(relocked, names + "#" + tags)
+
+
+def _or_why_not(trials: pd.DataFrame, name: str, relevant: np.ndarray) -> pd.Series:
+    values = _text(trials, name)
+    lacking = _text(trials, "unrecorded")[relevant].unique()
+    absent = name not in trials or all(name in str(columns).split() for columns in lacking)
+    return values.fillna(NOT_RECORDED if absent and values[relevant].isna().all() else UNKNOWN)
+
+
+def _places(trials: pd.DataFrame) -> np.ndarray:
+    """The columns of the table: a GPU model with what tells it from its like. A fleet's hosts are pooled."""
+    sites = trials[["gpu", "host", "driver"]].drop_duplicates()
+    names = sites["gpu"].replace(CPU, "CPU")
+    hosts = sites.groupby(["gpu", "driver"])["host"].transform("size")
+    if sites["host"].nunique() > _MOST_HOSTS_BY_NAME:
+        names += (" on " + sites["host"]).where(hosts == 1, " on " + hosts.astype(str) + " hosts")
+    elif sites["host"].nunique() > 1:
+        names += " on " + sites["host"]
+    if sites.loc[sites["gpu"] != CPU, "driver"].nunique() > 1:
+        names += (", driver " + sites["driver"]).where(sites["gpu"] != CPU, "")
+    return names.to_numpy(dtype=object)[codes(trials["gpu"], trials["host"], trials["driver"])]

@@ -1,0 +1,92 @@
+"""Everything that a report says about a set of trials."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from orchestrator.analysis.attribution import stacks
+from orchestrator.analysis.attribution.conditions import unlike_conditions
+from orchestrator.analysis.attribution.effects import cpu_against_gpus, effects, published
+from orchestrator.analysis.attribution.factors import CASE
+from orchestrator.analysis.attribution.interactions import interactions
+from orchestrator.analysis.attribution.points import Points
+from orchestrator.analysis.attribution.shares import shares
+from orchestrator.analysis.attribution.spans import spans
+from orchestrator.analysis.attribution.twins import unlike_twins
+from orchestrator.analysis.coding import codes, firsts
+
+
+@dataclass(frozen=True)
+class Attribution:
+    points: Points
+    headline: pd.DataFrame  # the cases that the answer and the summary speak of
+    cells: pd.DataFrame
+    effects: pd.DataFrame
+    averages: pd.DataFrame  # the effects that hold no level fixed, with `on_cpu`
+    against_cpu: pd.DataFrame
+    spans: pd.DataFrame
+    shares: pd.DataFrame
+    summary: pd.DataFrame
+    interactions: pd.DataFrame
+    twins: pd.DataFrame
+    versions: pd.DataFrame
+    isolated: pd.DataFrame
+    conditions: pd.DataFrame
+
+
+def attributed(trials: pd.DataFrame) -> Attribution:
+    """Of labelled trials, of which at least one succeeded."""
+    points = Points(trials)
+    found, against_cpu = effects(points), cpu_against_gpus(points)
+    averages, headline = found.table[found.table["average"]], _headline(points.trials)
+    versions = stacks.versions(points.trials)
+    return Attribution(
+        points=points,
+        headline=headline,
+        cells=_cells(points),
+        effects=published(found, against_cpu),
+        averages=averages,
+        against_cpu=against_cpu,
+        spans=spans(points, found),
+        shares=shares(points, found),
+        summary=_summary(averages.merge(headline)),
+        interactions=interactions(points),
+        twins=unlike_twins(points),
+        versions=versions,
+        isolated=stacks.isolated(points, found, versions),
+        conditions=unlike_conditions(points.trials),
+    )
+
+
+def _headline(trials: pd.DataFrame) -> pd.DataFrame:
+    """Base training scenarios where there are any: variants would outvote them, and probes are not jobs."""
+    cases = trials.drop_duplicates(CASE)
+    rank = 2 * cases["kind"].eq("probe") + cases["variant"].ne("base")
+    return cases.loc[rank == rank.min(), CASE]
+
+
+def _cells(points: Points) -> pd.DataFrame:
+    """The time of each environment in each place, in `unit`."""
+    table = points.table
+    rows = codes(table["case"], table["environment"], table["place"])
+    times = points.estimate(points.mean_of(np.arange(len(points)), rows))
+    cells = table.iloc[firsts(rows)].reset_index(drop=True)
+    by_rate = cells["by_rate"]
+    return cells[[*CASE, "environment", "gpu", "place"]].assign(
+        trials=np.bincount(rows[points.trials["point"]]),
+        unit=np.where(by_rate, "samples_per_second", "seconds"),
+        value=times["ratio"].mask(by_rate, 1 / times["ratio"]),
+        low=times["low"].mask(by_rate, 1 / times["high"]),
+        high=times["high"].mask(by_rate, 1 / times["low"]),
+        basis=times["basis"],
+    )
+
+
+def _summary(averages: pd.DataFrame) -> pd.DataFrame:
+    """Scenarios are chosen, not sampled, so their geometric mean comes with its range and no interval."""
+    logs = np.log(averages["ratio"]).groupby(
+        [averages[name] for name in ("on_cpu", "factor", "level", "reference")], sort=False
+    )
+    found = np.exp(logs.agg(ratio="mean", least="min", most="max"))
+    return found.assign(scenarios=logs.size()).reset_index()

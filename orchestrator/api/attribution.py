@@ -1,0 +1,94 @@
+"""`orchestrator.effects` and `orchestrator.explain`."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from orchestrator.analysis.attribution import effects as fitted
+from orchestrator.analysis.attribution.explain import split
+from orchestrator.analysis.attribution.factors import CASE, FACTORS, labelled
+from orchestrator.analysis.attribution.points import Points
+from orchestrator.analysis.timing import timed
+from orchestrator.errors import UserError, unknown_name
+from orchestrator.store.sources import Sources, load
+
+Selection = Mapping[str, object]
+
+_ALIASES = {"env": "environment"}
+
+
+def effects(trials: Sources) -> pd.DataFrame:
+    """The ratio of time at each level of each factor to that at a reference level; see docs/method.md."""
+    table = labelled(load(trials))
+    if timed(table).empty:
+        return pd.DataFrame(columns=fitted.COLUMNS)
+    points = Points(table)
+    return fitted.published(fitted.effects(points), fitted.cpu_against_gpus(points))
+
+
+def explain(trials: Sources, slow: Selection, fast: Selection) -> pd.DataFrame:
+    """The gap between two sides, each picked by values of columns, as a product of factors."""
+    table = load(trials)
+    return explained(table, *sides(table, slow, fast))
+
+
+def explained(trials: pd.DataFrame, slow: pd.Series, fast: pd.Series) -> pd.DataFrame:
+    cases = trials.loc[slow | fast, CASE].drop_duplicates()
+    wanted = pd.MultiIndex.from_frame(trials[CASE]).isin(pd.MultiIndex.from_frame(cases))
+    parts = split(trials[wanted], slow[wanted], fast[wanted])
+    if parts.empty:
+        raise UserError(
+            "No scenario and variant was timed on both sides, so there is no gap to explain. "
+            "`orchestrate report` shows what was measured, and `orchestrate diagnose` compares variants."
+        )
+    return parts
+
+
+def sides(trials: pd.DataFrame, slow: Selection, fast: Selection) -> tuple[pd.Series, pd.Series]:
+    """Which trials are each side's."""
+    first, second = _picked(trials, slow, "slow"), _picked(trials, fast, "fast")
+    if (first & second).any():
+        raise UserError(
+            "Some trials fit both the slow side and the fast one. Give the same key a different value on "
+            "each side, as in --slow gpu=K40 --fast gpu=T4."
+        )
+    return first, second
+
+
+def _picked(trials: pd.DataFrame, selection: Selection, side: str) -> pd.Series:
+    if not isinstance(selection, Mapping) or not selection:
+        raise UserError(f"Pick the {side} side by at least one of {', '.join(FACTORS)}, as in gpu=T4.")
+    picked = pd.Series(True, index=trials.index)
+    for key, value in selection.items():
+        picked &= _matching(trials, key, value)
+    wanted = ", ".join(f"{key}={value}" for key, value in selection.items())
+    if not picked.any():
+        raise UserError(f"No trial has {wanted} together. `orchestrate report` shows what was measured.")
+    if timed(trials[picked]).empty:
+        causes = ", ".join(trials.loc[picked, "status"].unique())
+        raise UserError(f"No trial with {wanted} succeeded ({causes}), so the {side} side has no time.")
+    return picked
+
+
+def _matching(trials: pd.DataFrame, key: str, value: object) -> pd.Series:
+    """In any case; `T4` will do for `Tesla T4`, and `name#lock` picks one of two locks of an environment."""
+    key = key if key in trials else _ALIASES.get(str(key).lower(), str(key).lower())
+    if key not in trials:
+        first = [name for name in (*FACTORS, "device", "label", "run") if name in trials]
+        raise unknown_name("key", key, dict.fromkeys([*first, *map(str, trials.columns)]))
+    text = _text(value)
+    column = labelled(trials)[key] if key == "environment" and "#" in text else trials[key]
+    names = column.map(_text, na_action="ignore")
+    known = list(names.dropna().unique())
+    for found in (
+        [name for name in known if name == text],
+        [name for name in known if name.casefold() == text.casefold()],
+        [name for name in known if key == "gpu" and f" {text.casefold()} " in f" {name.casefold()} "],
+    ):
+        if len(found) == 1:
+            return names.eq(found[0]).fillna(False)
+    raise unknown_name(key, text, known)
+
+
+def _text(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
