@@ -29,6 +29,10 @@ def with_interval(value: float, low: float, high: float, unit: str = "x") -> str
     return f"{figure(value)}{unit}{interval}"
 
 
+def money(number: str, currency: str) -> str:
+    return f"{currency}{number}" if len(currency) == 1 else f"{number} {currency}".rstrip()
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

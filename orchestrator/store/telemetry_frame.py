@@ -4,7 +4,6 @@ Columns: case, label (the device and environment), reading, time (from the windo
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ _MOST_POINTS = 120  # in one line
 
 def frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     """The last good trial of some cells, GPUs and base scenarios first. It opens at most 18 files."""
+    names = _names(runs[:_MOST_RUNS])
     by_case: dict[tuple[str, str], list[tuple[StoredRun, Trial]]] = {}
     for stored in runs[:_MOST_RUNS]:
         for trial in _last_good_trials(stored):
@@ -27,10 +27,18 @@ def frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     rows = []
     for scenario, variant in sorted(by_case, key=lambda case: case[1] != "base")[:_MOST_CASES]:
         case = scenario if variant == "base" else f"{scenario}:{variant}"
-        for stored, trial in islice(_devices_in_turn(by_case[scenario, variant]), _MOST_LINES):
-            label = _label(stored, trial, among_several=len(runs) > 1)
+        for stored, trial in _chosen(by_case[scenario, variant])[:_MOST_LINES]:
+            label = names[stored.run.id] + _label(stored, trial)
             rows += [(case, label, *point) for point in _points(stored, trial)]
     return pd.DataFrame(rows, columns=["case", "label", "reading", "time", "value"])
+
+
+def _names(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """What opens the labels of each run. Two runs of one name would be drawn as one line."""
+    names = {stored.run.id: stored.run.label or stored.path.resolve().name for stored in runs}
+    if len(set(names.values())) < len(names):
+        names = {run: f"{name}#{run[:6]}" for run, name in names.items()}
+    return {run: f"{name}: " if len(names) > 1 else "" for run, name in names.items()}
 
 
 def _last_good_trials(stored: StoredRun) -> list[Trial]:
@@ -40,23 +48,19 @@ def _last_good_trials(stored: StoredRun) -> list[Trial]:
     return [last[cell.key] for cell in stored.run.cells if cell.key in last and cell.scenario not in probes]
 
 
-def _devices_in_turn(trials: list[tuple[StoredRun, Trial]]) -> Iterator[tuple[StoredRun, Trial]]:
-    """So that every GPU is drawn once, in its newest environment, before any is drawn twice."""
-    by_device: dict[tuple[bool, str, str], list[tuple[StoredRun, Trial]]] = {}
-    for stored, trial in trials:
-        by_device.setdefault((trial.device == CPU, trial.run, trial.device), []).append((stored, trial))
-    queues = [by_device[key] for key in sorted(by_device, key=lambda key: key[0])]
-    while queues := [queue for queue in queues if queue]:
-        yield from (queue.pop() for queue in queues)
+def _chosen(trials: list[tuple[StoredRun, Trial]]) -> list[tuple[StoredRun, Trial]]:
+    """Each device once, in its newest environment and GPUs first; or every environment of a lone device."""
+    newest = {(trial.run, trial.device): (stored, trial) for stored, trial in trials}
+    return sorted(newest.values(), key=lambda it: it[1].device == CPU) if len(newest) > 1 else trials[::-1]
 
 
-def _label(stored: StoredRun, trial: Trial, among_several: bool) -> str:
+def _label(stored: StoredRun, trial: Trial) -> str:
     devices = stored.run.devices
     device = next(device for device in devices if device.id == trial.device)
     twins = [other.id for other in devices if other.name == device.name]
-    name = f"{device.name} #{twins.index(device.id)}" if len(twins) > 1 else device.name
-    where = f"{stored.run.label or stored.path.resolve().name}: " if among_several else ""
-    return f"{where}{name}, {trial.environment}"
+    name = device.name if device.is_gpu else "CPU"
+    name += f" #{twins.index(device.id)}" if len(twins) > 1 else ""
+    return f"{name}, {trial.environment}"
 
 
 def _points(stored: StoredRun, trial: Trial) -> Iterator[tuple[str, float, float]]:

@@ -11,6 +11,7 @@ CASE = ["scenario", "variant"]
 CELL = [*CASE, "environment"]
 # Like cards of like hosts are pooled. Cards that differ in any of these are separate choices.
 _UNLIKE = {"instance_type": "", "cpu_model": "", "driver": "driver ", "runtime": "", "parallel": ""}
+_PARALLEL = {True: "parallel", False: "serial"}
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Lineup:
 def named(trials: pd.DataFrame) -> pd.Series:
     """The choice of each trial: `cloud (Tesla T4)`, or just `cloud` for the only GPU of a side."""
     sides = trials["side"]
-    worded = trials.assign(parallel=trials["parallel"].map({True: "parallel", False: "serial"}))
-    names = told_apart(sides + " (" + trials["gpu"].replace(CPU, "CPU"), worded, _UNLIKE) + ")"
+    names = told_apart(sides + " (" + trials["gpu"].replace(CPU, "CPU"), trials, _UNLIKE) + ")"
     is_main = _is_main(trials)
     is_sole = names.where(is_main).groupby(sides).transform("nunique").eq(1)
     return names.mask(is_main & is_sole & ~sides.isin(names), sides)
@@ -55,7 +55,8 @@ def told_apart(names: pd.Series, trials: pd.DataFrame, prefixes: dict[str, str])
     for column, prefix in prefixes.items():
         if column in trials and trials[column].nunique() > 1:
             varies = trials[column].groupby(names).transform("nunique").gt(1) & trials[column].notna()
-            names = names.mask(varies, names + f", {prefix}" + trials[column].astype(str))
+            values = trials[column].map(_PARALLEL) if column == "parallel" else trials[column]
+            names = names.mask(varies, names + f", {prefix}" + values.astype(str))
     return names
 
 

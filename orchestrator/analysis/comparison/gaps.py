@@ -11,6 +11,7 @@ from orchestrator.store.records import SKIPPED
 
 PAIR = ["slow", "fast"]  # overall; a single case may go the other way
 NOT_RUN = "not run"
+OUT_OF_MEMORY = "out of memory"  # the status that the worker gives
 # Sides are never interleaved. Without repeated runs, a gap this small may be drift between the two.
 DRIFT = 0.05
 

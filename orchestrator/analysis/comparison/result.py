@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from orchestrator.analysis import explain
+from orchestrator.analysis.attribution import explain
 from orchestrator.analysis.comparison import choices, gaps, probes
 from orchestrator.analysis.comparison.choices import CASE, CELL, Lineup
 from orchestrator.analysis.comparison.cost import Offers

@@ -4,9 +4,8 @@ import math
 
 import pandas as pd
 
-from experiments.protocol import OUT_OF_MEMORY
 from orchestrator.analysis.comparison.choices import CASE, good, training
-from orchestrator.analysis.comparison.gaps import direction, headline
+from orchestrator.analysis.comparison.gaps import OUT_OF_MEMORY, direction, headline
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.report.comparison.wording import cases_in, listed, of_pair
 from orchestrator.report.text import case_name, figure, with_interval

@@ -8,6 +8,7 @@ import pandas as pd
 from orchestrator.analysis.comparison.rates import CARD, Prices, host_price
 from orchestrator.analysis.comparison.result import Comparison
 from orchestrator.report.comparison.wording import listed
+from orchestrator.report.text import money
 from orchestrator.store.records import CPU
 
 
@@ -48,7 +49,7 @@ def _money(amount: float, currency: str) -> str:
     number = (
         f"{amount:,.0f}" if amount == round(amount) else f"{amount:,.4f}".removesuffix("0").removesuffix("0")
     )
-    return f"{currency}{number}" if len(currency) == 1 else f"{number} {currency}".rstrip()
+    return money(number, currency)
 
 
 def _rent(trials: pd.DataFrame, prices: Prices, currency: str) -> list[str]:

@@ -27,7 +27,7 @@ _READINGS = {
     "host": "The host is the likelier cause on {}: the GPU's probes differ too little, or the other way.",
     "link": "The link to the GPU is the likelier cause on {}: no other probe differs enough.",
     EITHER: "The probes cannot tell on {}: they leave more than one cause open, or are too noisy.",
-    NEITHER: "No probe differs enough to account for {}. `orchestrate diagnose` on the slow run may say more.",
+    NEITHER: "No probe differs enough to account for {}. `orchestrate diagnose` may say more.",
 }
 
 
@@ -41,8 +41,7 @@ def blocks(result: Comparison, sides: Sequence[Side]) -> list[Block]:
         )
         found += map(Paragraph, filter(None, parts["assumed"].dropna().unique()))
         found += _evidence(of_pair(result.probes, slow, fast), of_pair(result.causes, slow, fast))
-    if result.causes["likelier"].eq(UNPROBED).any():
-        found += _probe_recipe()
+    found += _probe_recipe(result, sides)
     if not result.parts.empty:
         found += further_runs.blocks(training(result.trials), [run for side in sides for run in side.runs])
     return found
@@ -65,12 +64,18 @@ def _evidence(probes: pd.DataFrame, causes: pd.DataFrame) -> list[Block]:
     ]
 
 
-def _probe_recipe() -> list[Block]:
+def _probe_recipe(result: Comparison, sides: Sequence[Side]) -> list[Block]:
+    """Probes are matched on environment too, so the command names one that both sides ran."""
+    unprobed = result.causes[result.causes["likelier"] == UNPROBED].merge(result.cells)
+    sources = {it.name: it.source for side in sides for stored in side.runs for it in stored.run.environments}
+    if unprobed.empty or not all(side.runs for side in sides):
+        return []
+    environment = sources[max(unprobed["environment"])]
     scenarios = [word for probe in PROBED for word in ("--scenario", probe)]
     return [
         Paragraph(
             "Probes would suggest whether the GPU or the host is the likelier cause. Run them on each host, "
             "and give compare one folder a side that holds both of its runs:"
         ),
-        Command(shlex.join(["orchestrate", "matrix", "--gpus", "all", "--matrix", "quick", *scenarios])),
+        Command(shlex.join(["orchestrate", "matrix", "--gpus", "all", f"--env={environment}", *scenarios])),
     ]

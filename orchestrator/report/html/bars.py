@@ -1,4 +1,4 @@
-"""Charts with a row for each figure: ratios, effects, the split of a gap, and cost."""
+"""Charts with a row for each figure: ratios, effects, and the split of a gap."""
 
 import math
 from collections.abc import Sequence
@@ -20,17 +20,14 @@ from orchestrator.report.html.drawing import (
     RULE,
     Chart,
     Section,
-    canvas,
     inline,
-    shortened,
+    labelled_rows,
     shown_of,
 )
-from orchestrator.report.text import case_name, figure, with_interval
+from orchestrator.report.text import case_name, with_interval
 
 _MOST_CHARTS = 6
 _MOST_ROWS = 12
-_ROW_HEIGHT = 30
-_ROW_LETTERS = 58
 _VERDICT_COLOURS = {"regression": RED, "inconclusive": AMBER, "pass": GREEN}
 _SOFTWARE = {"environment", "driver", "tensorflow", "cuda"}
 _HARDWARE = {"gpu", "host"}
@@ -94,32 +91,19 @@ def parts(frame: pd.DataFrame) -> Section:
     frame = _drawable(frame.reindex(columns=["label", "scenario", "variant", "part", "ratio", "low", "high"]))
     frame = frame[frame["part"] != "interaction"].fillna({"label": ""})  # it stands outside the product
     gaps = list(frame.groupby(["label", "scenario", "variant"], sort=False))
-    charts = []
-    for (label, scenario, variant), gap in sorted(gaps, key=lambda gap: gap[0][2] != "base")[:_MOST_CHARTS]:
-        bars = _steps(gap)
-        title = f"{label}: {case_name(scenario, variant)}".removeprefix(": ")
-        charts.append(Chart(title, _ratio_chart(bars, bars)))
+    shown = sorted(gaps, key=lambda gap: (gap[0][2] != "base", gap[0][1]))[:_MOST_CHARTS]
+    is_one_pair = frame["label"].nunique() == 1
+    steps = {
+        ("" if is_one_pair else f"{label}: ") + case_name(scenario, variant): _steps(gap)
+        for (label, scenario, variant), gap in shown
+    }
+    scale = [bar for bars in steps.values() for bar in bars]
+    charts = [Chart(title, _ratio_chart(bars, scale)) for title, bars in steps.items()]
     note = (
         "The parts multiply to the total. Software is blue and hardware amber. "
         "Factors joined by + changed together, so the data cannot tell them apart."
     )
     return Section("The split of the gap", note + shown_of(len(charts), len(gaps), "gaps"), charts)
-
-
-def cost(frame: pd.DataFrame) -> Section:
-    """Columns: scenario, variant, label, and cost or watt_hours; optionally currency."""
-    frame = frame.reindex(columns=["scenario", "variant", "label", "cost", "watt_hours", "currency"])
-    charts, total = [], 0
-    for column, title in (("cost", "cost"), ("watt_hours", "energy")):
-        cases = list(frame[frame[column] > 0].groupby(["scenario", "variant"], sort=False))
-        total += len(cases)
-        for case, choices in sorted(cases, key=lambda case: case[0][1] != "base")[:_MOST_CHARTS]:
-            unit = " Wh" if column == "watt_hours" else f" {choices['currency'].fillna('').iloc[0]}".rstrip()
-            least = choices.nsmallest(_MOST_ROWS, column)
-            svg = _amount_chart(list(least["label"]), list(least[column]), unit)
-            charts.append(Chart(f"{case_name(*case)}: {title}", svg))
-    note = "Less is better. The tables below give the intervals and what was assumed."
-    return Section("Cost and energy of an epoch", note + shown_of(len(charts), total, "charts"), charts)
 
 
 def _drawable(frame: pd.DataFrame) -> pd.DataFrame:
@@ -151,22 +135,9 @@ def _steps(gap: pd.DataFrame) -> list[_Bar]:
     return bars + [_Bar("total", row.ratio, row.low, row.high, INK) for row in totals.itertuples()]
 
 
-def _labelled_rows(labels: Sequence[str], values: Sequence[str], bottom: float) -> Axes:
-    """Words go above their bar, which leaves both the whole of a phone's width."""
-    axes = canvas(_ROW_HEIGHT * len(labels), left=4, right=4, bottom=bottom)
-    axes.set(ylim=(len(labels) - 0.3, -0.65), yticks=[], xticks=[])
-    axes.spines[["left", "bottom"]].set_visible(False)
-    across = axes.get_yaxis_transform()
-    behind = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    for row, (label, value) in enumerate(zip(labels, values, strict=True)):
-        axes.text(0, row - 0.24, shortened(label, _ROW_LETTERS - len(value)), transform=across, bbox=behind)
-        axes.text(1, row - 0.24, value, transform=across, ha="right", color=FAINT, bbox=behind)
-    return axes
-
-
 def _ratio_chart(bars: Sequence[_Bar], scale: Sequence[_Bar], limit: float = math.nan) -> Markup:
     values = [with_interval(bar.ratio, bar.low, bar.high) for bar in bars]
-    axes = _labelled_rows([bar.label for bar in bars], values, bottom=16)
+    axes = labelled_rows([bar.label for bar in bars], values, bottom=16)
     for row, bar in enumerate(bars):
         axes.barh(row, math.log(bar.ratio), 0.26, math.log(bar.start), color=bar.colour, alpha=0.45)
         axes.plot(math.log(bar.start * bar.ratio), row, "o", color=bar.colour, markersize=4)
@@ -194,10 +165,3 @@ def _ratio_axis(axes: Axes, least: float, most: float) -> None:
     axes.set_xlim(math.log(least) - margin, math.log(most) + margin)
     axes.grid(axis="x", color=RULE, linewidth=0.6)
     axes.axvline(0, color=FAINT, linewidth=0.8)
-
-
-def _amount_chart(labels: Sequence[str], amounts: Sequence[float], unit: str) -> Markup:
-    axes = _labelled_rows(labels, [f"{figure(amount)}{unit}" for amount in amounts], bottom=0)
-    axes.barh(range(len(amounts)), amounts, 0.26, color=BLUE, alpha=0.6)
-    axes.set_xlim(0, max(amounts))
-    return inline(axes)

@@ -10,7 +10,7 @@ from orchestrator.report.html.drawing import LINE_COLOURS, Chart, Section, canva
 from orchestrator.report.html.places import places
 
 _MOST_BATCH_CHARTS = 6
-_MOST_READING_CHARTS = 9
+_MOST_READING_CHARTS = 6
 _READINGS = {  # title, and the factor to its unit
     "step_seconds": ("ms a step", 1e3),
     "utilisation": ("GPU utilisation, %", 1),
@@ -87,7 +87,8 @@ def _line_axes(across: str) -> Axes:
     axes = canvas(125, left=38, right=14, top=6, bottom=32)
     axes.set_xlabel(across)
     axes.grid(axis="y", linewidth=0.6)
-    axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
     return axes
 
 

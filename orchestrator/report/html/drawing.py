@@ -4,11 +4,12 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
 from markupsafe import Markup
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -20,6 +21,8 @@ WIDTH = 330  # points: a phone shows a chart at about its true size, and a deskt
 INK, FAINT, RULE = "#1c2430", "#5b6675", "#dde2e8"
 BLUE, RED, AMBER, GREEN = "#2166ac", "#b2182b", "#b36b00", "#1b7f5c"
 LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")  # colour-blind safe
+_ROW_HEIGHT = 32
+_ROW_LETTERS = 56
 
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # text stays text: small, searchable, and in any script
@@ -70,6 +73,19 @@ def canvas(height: float, left: float = 0, right: float = 0, top: float = 0, bot
     return figure.add_axes((left / WIDTH, bottom / whole, 1 - (left + right) / WIDTH, height / whole))
 
 
+def labelled_rows(labels: Sequence[str], values: Sequence[str], bottom: float) -> Axes:
+    """Words go above their bar, which leaves both the whole of a phone's width."""
+    axes = canvas(_ROW_HEIGHT * len(labels), left=4, right=4, bottom=bottom)
+    axes.set(ylim=(len(labels) - 0.3, -0.65), yticks=[], xticks=[])
+    axes.spines[["left", "bottom"]].set_visible(False)
+    across = axes.get_yaxis_transform()
+    behind = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+    for row, (label, value) in enumerate(zip(labels, values, strict=True)):
+        axes.text(0, row - 0.27, shortened(label, _ROW_LETTERS - len(value)), transform=across, bbox=behind)
+        axes.text(1, row - 0.27, value, transform=across, ha="right", color=FAINT, bbox=behind)
+    return axes
+
+
 def inline(axes: Axes) -> Markup:
     drawn = io.StringIO()
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -90,6 +106,12 @@ def wrapped(label: str, length: int, lines: int) -> str:
     if len(pieces) > lines:
         pieces[lines - 1 :] = [f"…{' '.join(pieces)[-(length - 1) :]}"]
     return "\n".join(pieces)
+
+
+def main_cases(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows of base scenarios, if there are any: variants would crowd them out."""
+    is_base = frame["variant"] == "base"
+    return frame[is_base] if is_base.any() else frame
 
 
 def shown_of(shown: int, total: int, things: str) -> str:

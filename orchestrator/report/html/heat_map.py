@@ -8,6 +8,7 @@ from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.patches import Rectangle
 
+from orchestrator.analysis.comparison.gaps import OUT_OF_MEMORY
 from orchestrator.analysis.ratios import typical
 from orchestrator.report.html.drawing import (
     FAINT,
@@ -17,6 +18,7 @@ from orchestrator.report.html.drawing import (
     Section,
     canvas,
     inline,
+    main_cases,
     shown_of,
     wrapped,
 )
@@ -28,27 +30,27 @@ _MOST_CHARTS = 6
 _MOST_ROWS = 14
 _MOST_COLUMNS = 5
 _ROW_HEIGHT = 32
-_LETTER = 5.4  # points, at the size of the labels
-_LEAST_DARKEST = 3  # the darkest colour is at least this ratio, or noise would look like a finding
+_LETTER = 5.8  # points, at the size of the labels
+_LEAST_DARKEST = 2  # the darkest colour is at least this ratio, or noise would look like a finding
 _EMPTY = "#f1f3f6"
 
 
 def section(trials: pd.DataFrame) -> Section:
-    described = trials.reindex(columns=["scenario", "variant", "kind"])
-    cases = described.drop_duplicates(["scenario", "variant"])
-    cases = cases.assign(later=cases["kind"].eq("probe") + 2 * cases["variant"].ne("base"))
-    first = cases.sort_values(["later", "scenario"]).head(_MOST_CHARTS)
+    trials = trials.assign(place=places(trials))
+    cases = trials.reindex(columns=["scenario", "variant", "kind"]).drop_duplicates(["scenario", "variant"])
+    training = cases[cases["kind"] != "probe"]
+    first = main_cases(cases if training.empty else training).sort_values("scenario").head(_MOST_CHARTS)
+    shown = trials.merge(first[["scenario", "variant"]])
+    across, down = sorted(("place", "environment"), key=lambda name: shown[name].nunique())
     charts = [
-        _chart(case_name(*case), trials[(trials["scenario"] == case[0]) & (trials["variant"] == case[1])])
-        for case in zip(first["scenario"], first["variant"], strict=True)
+        _chart(case_name(*case), its.fillna({"environment": "unknown"}), across, down)
+        for case, its in shown.groupby(["scenario", "variant"])
     ]
     note = "Time for an epoch (or one unit of work), and its ratio to the fastest cell. Darker is slower."
     return Section("Environment by device", note + shown_of(len(charts), len(cases), "cases"), charts)
 
 
-def _chart(title: str, trials: pd.DataFrame) -> Chart:
-    trials = trials.assign(place=places(trials))
-    across, down = sorted(("place", "environment"), key=lambda name: trials[name].nunique())
+def _chart(title: str, trials: pd.DataFrame, across: str, down: str) -> Chart:
     columns, rows = sorted(trials[across].unique()), sorted(trials[down].unique())
     if len(columns) > _MOST_COLUMNS or len(rows) > _MOST_ROWS:
         title += " (in part)"
@@ -82,6 +84,8 @@ def _has_seconds(cell: pd.DataFrame) -> bool:
 def _why_not(cell: pd.DataFrame) -> str:
     if cell["status"].eq("ok").any():
         return "a rate"  # which cannot be set against times
+    if cell["status"].eq(OUT_OF_MEMORY).all():
+        return "out of\nmemory"
     return SKIPPED if cell["status"].eq(SKIPPED).all() else "failed"
 
 
@@ -100,8 +104,8 @@ def _drawn(rows: list[str], columns: list[str], contents: dict[tuple[int, int], 
     darkest = np.nanmax([_LEAST_DARKEST, *(ratio for _, ratio in contents.values())])
     for (row, column), (words, ratio) in contents.items():
         depth = math.log(ratio) / math.log(darkest)
-        fill = _EMPTY if math.isnan(depth) else colormaps["Blues"](0.12 + 0.76 * depth)
+        fill = _EMPTY if math.isnan(depth) else colormaps["Blues"](0.08 + 0.52 * depth)
         axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, facecolor=fill, edgecolor="white", lw=2))
-        colour = FAINT if math.isnan(depth) else "white" if depth > 0.68 else INK
+        colour = FAINT if math.isnan(depth) else INK
         axes.text(column, row, words, ha="center", va="center", color=colour, fontsize=9.5)
     return inline(axes)

@@ -5,27 +5,30 @@ from itertools import takewhile
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from orchestrator.report.document import Bullets, Document, Heading, Paragraph
-from orchestrator.report.html import bars, curves, heat_map, provenance
-from orchestrator.report.html.drawing import house_style
+from orchestrator.report.document import Block, Bullets, Document, Heading, Paragraph
+from orchestrator.report.html import bars, cost, curves, heat_map, provenance
+from orchestrator.report.html.drawing import Section, house_style
 from orchestrator.report.text import printable
 
 _SECTIONS = (
-    ("ratios", bars.ratios),
     ("trials", heat_map.section),
+    ("ratios", bars.ratios),
     ("effects", bars.effects),
     ("parts", bars.parts),
     ("trials", curves.batch_sizes),
     ("telemetry", curves.telemetry),
-    ("cost", bars.cost),
+    ("cost", cost.section),
 )
 _MOST_TABLE_ROWS = 300
+_MOST_LINKS = 18
 
 
 def render(document: Document) -> str:
     frames = {name: frame for name, frame in document.frames.items() if not frame.empty}
     with house_style():
         sections = [draw(frames[name]) for name, draw in _SECTIONS if name in frames]
+        if "trials" in frames and "cost" not in frames:
+            sections.append(cost.of_runs(frames["trials"]))
     sections = [section for section in sections if section.charts]
     # What qualifies the answer must be read before any chart.
     opening = list(takewhile(lambda block: isinstance(block, Paragraph | Bullets), document.blocks))
@@ -40,9 +43,17 @@ def render(document: Document) -> str:
         opening=opening,
         sections=sections,
         blocks=blocks,
+        contents=_contents(sections, blocks),
         most_rows=_MOST_TABLE_ROWS,
         version=version("orchestrate"),
     )
+
+
+def _contents(sections: list[Section], blocks: list[Block]) -> dict[str, str]:
+    """Titles by the ids that the template gives them. The first and the last, where there are many."""
+    titles = [(f"chart-{number}", section.title) for number, section in enumerate(sections)]
+    titles += [(f"part-{number}", it.text) for number, it in enumerate(blocks) if isinstance(it, Heading)]
+    return dict(titles[:_MOST_LINKS] + titles[-1:])
 
 
 def _templates() -> Environment:
