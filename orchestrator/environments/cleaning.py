@@ -1,8 +1,9 @@
-"""Finds and frees what builds have left: prefixes, images and downloads. Nothing else is ever touched."""
+"""Finds and frees prefixes, images, downloads and the scratch files of runs. Nothing else is ever touched."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from orchestrator import paths
 from orchestrator.environments import engine, holds, images, shelf, tools
 from orchestrator.errors import unknown_name
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 IN_USE, FREED, UNUSED = "in use", "freed", "unused"
+_RUN_ID = re.compile(r"[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def find(client: DockerClient | None, environments: Sequence[str]) -> list[Item]
     if tools.downloads().is_dir():
         remove = partial(shutil.rmtree, tools.downloads())
         builds.append(Item(tools.DOWNLOADS, "downloads", _size(tools.downloads(), seen), remove))
-    return builds
+    return [*builds, *_scratch_folders(seen)]
 
 
 def settle(item: Item, delete: bool) -> str:
@@ -71,6 +74,14 @@ def _folders(seen: set[tuple[int, int]]) -> Iterator[Item]:
         if shelf.NAME.fullmatch(folder.name) and folder.is_dir() and not folder.is_symlink():
             kind = "prefix" if shelf.is_finished(folder.name) else "unfinished"
             yield Item(folder.name, kind, _size(folder, seen), partial(shelf.remove, folder.name))
+
+
+def _scratch_folders(seen: set[tuple[int, int]]) -> Iterator[Item]:
+    """A run holds its own under this name, and leaves it behind when it is interrupted."""
+    for folder in sorted((paths.cache() / "scratch").glob("*")):
+        if _RUN_ID.fullmatch(folder.name) and folder.is_dir() and not folder.is_symlink():
+            remove = partial(shutil.rmtree, folder, ignore_errors=True)  # a run that ends removes it too
+            yield Item(f"scratch-{folder.name}", "scratch", _size(folder, seen), remove)
 
 
 def _size(folder: Path, seen: set[tuple[int, int]]) -> int:

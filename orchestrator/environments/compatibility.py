@@ -23,9 +23,18 @@ class Releases(NamedTuple):
 
     def title_in(self, environment: Environment) -> str | None:
         version = numbers(getattr(environment, self.component))
+        if self.component == "cuda" and not version:
+            version = _cuda_of_old_wheel(environment.tensorflow)
         if not self.first <= version < self.end:
             return None
         return f"{_TITLES[self.component]} {'.'.join(map(str, version[:2]))}"
+
+
+def _cuda_of_old_wheel(tensorflow: str | None) -> Version:
+    """Where CUDA is the system's and so not listed. A local build, such as 1.15.5+nv22.12, may use any."""
+    if "+" in (tensorflow or "") or not (1, 13) <= numbers(tensorflow) < (2, 4):
+        return ()
+    return (10, 0) if numbers(tensorflow) < (2, 1) else (10, 1)
 
 
 _OLDEST_CAPABILITY = {
@@ -131,7 +140,7 @@ def _card_obstacle(environment: Environment, device: Device) -> str | None:
         capability = (8, 6)  # Ampere's code runs on Ada, so a stack that its owner uses there is let through
     for releases, newest in _NEWEST_CAPABILITY.items():
         if (title := releases.title_in(environment)) and capability > numbers(newest):
-            return f"card too new: {title} does not work on compute capability {device.capability}"
+            return f"card too new: {title} does not support compute capability {device.capability}"
     return None
 
 

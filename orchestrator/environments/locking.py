@@ -30,7 +30,8 @@ def lock(folder: Path) -> Lock:
 
     pip = spec.pip + (spec.from_source + _BUILD_TOOLS if spec.from_source else [])
     all_pip = _solve_pip(spec, python, pip + spec.cuda.pip, {})
-    cpu_pip = _solve_pip(spec, python, pip, {package.name: package.version for package in all_pip})
+    versions = {package.name: package.version for package in all_pip}
+    cpu_pip = _solve_pip(spec, python, pip, versions) if spec.cuda.pip else all_pip
 
     cpu = Part(spec=spec.hash, conda=cpu_conda, pip=cpu_pip)
     cuda = Part(spec=spec.hash, conda=_without(all_conda, cpu.conda), pip=_without(all_pip, cpu.pip))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestrator import exclusion, paths
 from orchestrator.environments import holds, specs
+from orchestrator.progress import say
 
 NAME = re.compile(r"(?P<environment>.+)-(?P<part>cpu|cuda|overlay)-[0-9a-f]{12}")
 _FINISHED = "finished"
@@ -64,6 +65,9 @@ def _emptied(build: str) -> Iterator[Path]:
     folder(build).mkdir(parents=True)
     try:
         yield folder(build)
+    except KeyboardInterrupt:
+        say("The build was interrupted. The same command starts it again, and reuses finished downloads.")
+        raise
     finally:
         if not is_finished(build):
             remove(build)

@@ -8,7 +8,7 @@ from typing import Annotated
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from orchestrator.environments import toml_files
+from orchestrator.environments import stack, toml_files
 from orchestrator.errors import UserError
 
 FILE = "spec.toml"
@@ -35,6 +35,12 @@ def _quoted_version(value: object) -> object:
     return value
 
 
+def _runs_trials(python: str) -> str:
+    if stack.numbers(python) < (3, 7):
+        raise ValueError("trials need Python 3.7 or later")
+    return python
+
+
 Version = Annotated[str, BeforeValidator(_quoted_version)]
 PipRequirement = Annotated[str, AfterValidator(lambda text: str(requirement(text)))]
 
@@ -45,7 +51,7 @@ class Requirements(toml_files.Strict):
 
 
 class Spec(Requirements):
-    python: Version
+    python: Annotated[Version, AfterValidator(_runs_trials)]
     summary: str = ""
     glibc: Version = "2.28"  # the oldest that the packages must run on
     from_source: list[PipRequirement] = Field(default=[])  # those that publish no wheel

@@ -1,0 +1,75 @@
+"""The choice of runtime, against a stand-in for the engines and toolkits that no test host has."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from orchestrator.environments import engine
+from orchestrator.errors import UserError
+from orchestrator.store.records import CPU_DEVICE, Device
+
+GPU = Device(id="GPU-1234", name="card")
+HOOK = {"Driver": "nvidia", "DeviceIDs": ["GPU-1234"], "Capabilities": [["gpu"]]}
+CDI = {"Driver": "cdi", "DeviceIDs": ["nvidia.com/gpu=GPU-1234"], "Capabilities": []}
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    def connect(hook=False, cdi=False, podman=None, url="http+docker://localhost"):
+        if cdi:
+            (tmp_path / "nvidia.yaml").write_text("kind: nvidia.com/gpu")
+        info = {"Name": "here", "Runtimes": {"nvidia": {}} if hook else {}, "CDISpecDirs": [tmp_path]}
+        version = {"Version": podman, "Components": [{"Name": "Podman Engine" if podman else "Engine"}]}
+        client = SimpleNamespace(
+            api=SimpleNamespace(base_url=url),
+            images=SimpleNamespace(get=lambda reference: reference),
+            info=lambda: info,
+            version=lambda: version,
+        )
+        monkeypatch.setattr(engine, "connect", lambda: client)
+        return client
+
+    monkeypatch.setattr(engine, "_CDI_FOLDERS", [tmp_path])
+    monkeypatch.setattr("socket.gethostname", lambda: "here")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    return connect
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [({"hook": True}, HOOK), ({"cdi": True}, CDI), ({"podman": "5.4.0", "cdi": True, "hook": True}, CDI)],
+)
+def test_a_gpu_is_requested_by_uuid_in_the_form_that_the_engine_honours(settings, expected, stand_in):
+    client = stand_in(**settings)
+    assert engine.choose_runtime("auto", [GPU], [])[0] == "docker"
+    [request] = engine.device_requests(client, GPU.id)
+    assert {key: request[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "NVIDIA Container Toolkit"),
+        ({"podman": "5.3.2", "cdi": True}, "Podman before 5.4"),
+        ({"podman": "5.4.0"}, "nvidia-ctk cdi generate"),
+        ({"hook": True, "url": "http+docker://ssh"}, "on another host"),
+    ],
+)
+def test_an_engine_that_cannot_serve_a_gpu_is_passed_over_or_refused(settings, cause, stand_in):
+    stand_in(**settings)
+    runtime, reason = engine.choose_runtime("auto", [CPU_DEVICE, GPU], [])
+    assert (runtime, cause in reason) == ("native", True)
+    with pytest.raises(UserError, match=cause):
+        engine.choose_runtime("docker", [GPU], [])
+
+
+def test_auto_keeps_a_slurm_job_out_of_docker(stand_in, monkeypatch):
+    stand_in()
+    assert engine.choose_runtime("auto", [CPU_DEVICE], [])[0] == "docker"
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    assert engine.choose_runtime("auto", [CPU_DEVICE], [])[0] == "native"
+
+
+def test_auto_is_native_without_an_engine(no_engine):
+    assert engine.choose_runtime("auto", [CPU_DEVICE], []) == ("native", "No Docker engine answers")
