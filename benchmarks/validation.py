@@ -22,7 +22,11 @@ SCENARIOS = np.array([f"scenario-{number}" for number in range(CELLS)], dtype=ob
 PLAN = pd.DataFrame(
     {
         "scenario": SCENARIOS.repeat(MAX_TRIALS_FOR_PRECISION),
-        **{"variant": "base", "environment": "stack", "gpu": "T4", "device": "T4", "status": "ok"},
+        "variant": "base",
+        "environment": "stack",
+        "gpu": "T4",
+        "device": "T4",
+        "status": "ok",
     },
     dtype=object,
 ).assign(round=np.tile(np.arange(1, MAX_TRIALS_FOR_PRECISION + 1), CELLS))
@@ -95,7 +99,8 @@ def simulate(
 
 def print_bars(settings: Sequence[Setting], comparisons: int, seed: int) -> None:
     print(
-        "| Setting | No change: regression | No change: pass | 7%: regression | 10%: regression | 10%: pass | Trials a cell |"
+        "| Setting | No change: regression | No change: pass | 7%: regression | 10%: regression "
+        "| 10%: pass | Trials a cell |"
     )
     print("|---" * 7 + "|")
     wanted = [(0, "regression"), (0, "pass"), (0.07, "regression"), (0.1, "regression"), (0.1, "pass")]

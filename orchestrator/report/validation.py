@@ -193,7 +193,7 @@ def _legend(result: Validation) -> Iterator[str]:
         yield _MATCHED[result.matching]
     if result.fleet and result.fleet.control_nodes:
         yield (
-            f"The change of {counted(result.fleet.judged_nodes, 'upgraded node')} is taken relative to that of "
+            f"The change of {counted(result.fleet.judged_nodes, 'upgraded node')} is relative to that of "
             f"{counted(result.fleet.control_nodes, 'node')} whose driver stayed."
         )
     if slow := int(result.cells["slow_trials"].sum()):

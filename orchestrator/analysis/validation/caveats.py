@@ -52,7 +52,8 @@ def warnings(trials: Trials, differences: list[Difference]) -> Iterator[str]:
         rows = trials.ok & (trials.side == side) & (trials.text("disturbed") == "True")
         if rows.any():
             marks = sorted({mark for marks in trials.distinct("marks", rows) for mark in marks.split("; ")})
-            yield f"The {name} has {counted(int(rows.sum()), 'marked trial')} ({', '.join(marks)}). They are counted."
+            marked = counted(int(rows.sum()), "marked trial")
+            yield f"The verdict counts {marked} of the {name} ({', '.join(marks)})."
 
 
 def not_tested(cells: list[Cell], judged: list[Cell], basis: str) -> Iterator[str]:

@@ -76,10 +76,11 @@ def _mismatch(worked: list[list[int]], trials: Trials) -> str | None:
     rows = worked[BASELINE] + worked[CANDIDATE]
     for column, what in _DEFINE_THE_WORK.items():
         if len(values := trials.distinct(column, rows)) > 1:
-            return f"the {what} differs ({', '.join(value[:12] for value in values)}), so the work is not the same"
+            shown = ", ".join(value[:12] for value in values)
+            return f"the {what} differs ({shown}), so the work is not the same"
     for name, side_rows in zip(SIDE_NAMES, worked, strict=True):
         if len(drivers := trials.distinct("driver", side_rows)) > 1:
             return f"the {name} mixes drivers ({', '.join(drivers)}), and one could hide the other"
-    if not any((trials.numbers(unit)[rows] > 0).all() for unit in ("seconds", "samples_per_second")):
+    if not any((measure[rows] > 0).all() for measure in trials.measures):
         return "times and rates cannot be compared without the samples in an epoch"
     return None

@@ -18,7 +18,7 @@ def outlying(trials: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(columns=peers.COLUMNS)
     table = Trials(trials)
     model = np.where(table.on_cpu, table.text("cpu_model"), table.text("gpu"))
-    unit = np.where(table.numbers("seconds") > 0, "time", "rate")
+    unit = np.where(table.measures[0] > 0, "time", "rate")
     like = [*table.work, model, unit, *(table.text(name) for name in _SAME_WORK if table.has(name))]
     usable = table.ok & (model != "")
     members = list(table.grouped(*like, table.host, table.device, only=usable).values())

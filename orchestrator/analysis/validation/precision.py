@@ -92,7 +92,7 @@ def baseline_advice(trials: pd.DataFrame, tolerance: float = 0.05) -> str:
         cause = (
             f"{counted(measured.broken, 'cell')} gave no timing" if measured.broken else "it has no timing"
         )
-        return f"This run cannot be a baseline: {cause}, so no candidate could pass. Mend that before you upgrade."
+        return f"This run cannot be a baseline: {cause}, so no candidate could pass. Mend that first."
     if measured.hosts.any():
         measured = _pooled_across_nodes(measured)
     remedy = (

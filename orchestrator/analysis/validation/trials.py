@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from orchestrator.analysis.validation.estimates import Estimates, Sample, estimate
-from orchestrator.analysis.validation.groups import Flags, Floats, Integers, codes, numbered
+from orchestrator.analysis.validation.groups import Flags, Floats, Integers, codes, divided, numbered
 from orchestrator.store.records import CPU
 
 BASELINE, CANDIDATE = 0, 1
@@ -70,6 +70,15 @@ class Trials:
         return (self.text("status") == "ok") & timed
 
     @cached_property
+    def measures(self) -> tuple[Floats, Floats]:
+        """Seconds and rates. Either gives the other where the samples in an epoch are known."""
+        seconds, rate, samples = map(self.numbers, ("seconds", "samples_per_second", "samples"))
+        return (
+            np.where(seconds > 0, seconds, divided(samples, rate)),
+            np.where(rate > 0, rate, divided(samples, seconds)),
+        )
+
+    @cached_property
     def on_cpu(self) -> Flags:
         return self.text("gpu") == CPU
 
@@ -91,7 +100,7 @@ class Trials:
         cell = np.repeat(np.arange(len(cells)), [len(members) for members in cells])
         on_cpu = np.bincount(cell, self.on_cpu[rows], len(cells)) > 0
         rows, cell = rows[self.ok[rows]], cell[self.ok[rows]]
-        seconds, rate = self.numbers("seconds")[rows], self.numbers("samples_per_second")[rows]
+        seconds, rate = (measure[rows] for measure in self.measures)
         timed, rated = (np.bincount(cell, ~(value > 0), len(cells))[cell] == 0 for value in (seconds, rate))
         usable = timed | rated
         rows, cell = rows[usable], cell[usable]

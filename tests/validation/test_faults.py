@@ -1,0 +1,97 @@
+import pytest
+
+from orchestrator import UserError, validate
+from orchestrator.report.validation import document
+from orchestrator.store.records import Case, Method
+from tests.validation.made_up import NEW, stored, table, times
+
+CONTROL = ("a", "cpu")
+
+
+@pytest.fixture
+def judged(tmp_path):
+    def judge(before, after, **options):
+        return validate(
+            stored(tmp_path / "before", before), stored(tmp_path / "after", after, NEW, **options)
+        )
+
+    return judge
+
+
+def failing(status, count=8):
+    return [*times(trials=8 - count), *[{"status": status}] * count]
+
+
+@pytest.mark.parametrize("status", ["crashed", "out of memory", "did not run on the GPU"])
+def test_a_cell_that_worked_and_now_fails_is_a_regression(judged, status):
+    result = judged({"a": times(), "b": times()}, {"a": times(), "b": failing(status)})
+    assert result.verdict == "regression"
+    assert f"b in stack: 8 of 8 trials failed ({status})" in document(result).answer
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"),
+    [
+        ("did not run on the GPU", "regression"),
+        ("loss not finite", "regression"),
+        ("timed out", "inconclusive"),
+    ],
+)
+def test_a_single_failure_is_a_regression_only_where_it_is_never_an_accident(judged, status, verdict):
+    assert judged({"a": times()}, {"a": failing(status, 1)}).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        (times(), None, "missing from the candidate"),
+        (None, times(), "missing from the baseline"),
+        (times(), "the driver is too new", "skipped in the candidate (the driver is too new)"),
+        (times(), [], "the candidate is unfinished"),
+        (times(), times(trials=5), "3 trials short"),
+        (failing("crashed"), failing("crashed"), "failed on both sides"),
+        (failing("crashed"), times(), "failed in the baseline"),
+    ],
+)
+def test_a_gap_in_one_cell_never_passes(judged, before, after, reason):
+    result = judged(*({"a": times()} | ({} if b is None else {"b": b}) for b in (before, after)))
+    assert result.verdict == "inconclusive"
+    assert reason in document(result).answer
+
+
+def test_a_vanished_gpu_never_passes_on_the_strength_of_the_cpu_cells(judged):
+    result = judged({"a": times(), CONTROL: times()}, {CONTROL: times()})
+    assert result.verdict == "inconclusive"
+    assert "missing from the candidate" in document(result).answer
+
+
+@pytest.mark.parametrize("before", [{"a": times()}, {"a": []}, {"a": "too old"}, {}])
+@pytest.mark.parametrize("after", [{"a": []}, {}])
+def test_no_data_never_passes(judged, before, after):
+    result = judged(before, after, method=Method(trials=8))
+    assert result.verdict == "inconclusive"
+    assert "INCONCLUSIVE" in document(result).answer
+
+
+def test_an_empty_table_is_bad_input():
+    with pytest.raises(UserError, match="no rows"):
+        validate(table({"a": times()}), table({"a": times()}).head(0))
+
+
+def test_what_the_old_driver_could_not_run_is_listed_as_not_tested(judged):
+    result = judged({"a": times(), "b": "needs a newer driver"}, {"a": times(), "b": times()})
+    assert result.verdict == "pass"
+    assert "Skipped in stack on T4: b (needs a newer driver)" in result.not_tested
+
+
+def test_a_scenario_that_was_edited_is_not_compared(judged):
+    result = judged({"a": times()}, {"a": times(2)}, cases=[Case(scenario="a", scenario_hash="other")])
+    assert result.verdict == "inconclusive"
+    assert "the work is not the same" in result.cells["reason"][0]
+
+
+def test_a_run_compared_with_itself_does_not_pass(tmp_path):
+    for source in (stored(tmp_path / "run", {"a": times()}), table({"a": times()})):
+        result = validate(source, source)
+        assert result.verdict == "inconclusive"
+        assert "the same trials are on both sides" in document(result).answer
