@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from orchestrator.analysis.diagnosis import commands, tables
-from orchestrator.analysis.diagnosis.causes import CAUSES
 from orchestrator.analysis.diagnosis.diagnosis import NOTHING_WRONG, Diagnosis
 from orchestrator.report import diagnosis_answer as wording
 from orchestrator.report import diagnosis_job as job
@@ -61,7 +60,8 @@ def _leads(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
     by_scenario: dict[str, list[Diagnosis]] = {}
     for diagnosis in diagnoses:
         by_scenario.setdefault(diagnosis.workload.case.scenario, []).append(diagnosis)
-    return [max(group, key=interest) for group in by_scenario.values()]
+    leads = [max(group, key=interest) for group in by_scenario.values()]
+    return sorted(leads, key=lambda lead: not lead.faults)
 
 
 def _brief(stored: StoredRun, leads: Sequence[Diagnosis], principal: Sequence[Diagnosis]) -> list[Block]:
@@ -71,8 +71,7 @@ def _brief(stored: StoredRun, leads: Sequence[Diagnosis], principal: Sequence[Di
             blocks += job.cause(lead.faults[0], f"{wording.place(stored, lead)}: ")
         else:
             blocks.append(Heading(f"{wording.place(stored, lead)}: {lead.verdict}"))
-        others = "; ".join(CAUSES[finding.cause].title for finding in lead.causes[bool(lead.faults) :])
-        sentences = [others and f"Also found: {others}.", "" if lead.faults else lead.unseen]
+        sentences = [wording.also_found(lead.causes[bool(lead.faults) :]), "" if lead.faults else lead.unseen]
         blocks.append(Paragraph(" ".join(filter(None, [*sentences, job.faster_gpu(lead)]))))
     # A control on the CPU is not what a user with a GPU is asking about.
     on_gpus = [diagnosis for diagnosis in principal if diagnosis.workload.device.is_gpu]
@@ -121,16 +120,16 @@ def _failures(failed: pd.DataFrame) -> list[Block]:
 
 def _reminder(leads: Sequence[Diagnosis]) -> list[Block]:
     clean = [
-        lead.workload for lead in leads if lead.verdict == NOTHING_WRONG and lead.workload.case.file is None
+        lead.workload
+        for lead in leads
+        if lead.verdict == NOTHING_WRONG and lead.workload.case.kind != "script"
     ]
     if not clean:
         return []
-    words = commands.same_place(clean[0])
+    what, words = "model file" if clean[0].case.file else "built-in case", commands.same_place(clean[0])
     return [
         Heading("Your own script"),
-        Paragraph(
-            "A clean built-in case does not clear your own script. To test it, with its name for train.py:"
-        ),
+        Paragraph(f"A clean {what} does not clear your own script. To test it (here it is called train.py):"),
         Command(shlex.join(["orchestrate", "matrix", "--scenario", "train.py", *words])),
     ]
 

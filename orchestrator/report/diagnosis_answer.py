@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from orchestrator.analysis.diagnosis.causes import CAUSES
+from orchestrator.analysis.diagnosis.caveats import is_observed
 from orchestrator.analysis.diagnosis.diagnosis import CANNOT_TELL, Diagnosis
 from orchestrator.analysis.diagnosis.findings import Finding, Status
 from orchestrator.report import diagnosis_job as job
@@ -40,26 +41,32 @@ def of_one(stored: StoredRun, lead: Diagnosis, diagnoses: Sequence[Diagnosis]) -
             f"The likeliest cause for {where}: {first_finding(lead)}.",
             "No measured fix confirms it yet.",
         ]
-    elif lead.verdict == CANNOT_TELL:
+    elif not is_observed(lead.workload):
         sentences = [
             f"This data cannot tell what slows {where}.",
             "Its own process called neither Keras's fit nor train_on_batch.",
         ]
     else:
-        sentences = [f"Nothing wrong was found with {where}.", lead.unseen]
+        sentences = [_without_fault(lead, where), lead.unseen]
         sentences += [f"It can be tuned: {_proof(finding)}." for finding in lead.causes[:1]]
+    sentences.append(also_found(lead.faults[1:]))
     return " ".join(filter(None, [*sentences, *_slower_variants(lead, diagnoses), job.faster_gpu(lead)]))
 
 
 def of_several(leads: Sequence[Diagnosis]) -> str:
     names: dict[str, list[str]] = {}
-    for lead in sorted(leads, key=lambda lead: not lead.faults):
+    for lead in leads:
         names.setdefault(first_finding(lead), []).append(name(lead))
     sentences = [f"{title[0].upper()}{title[1:]}: {', '.join(group)}." for title, group in names.items()]
     if firsts := [lead.faults[0] for lead in leads if lead.faults]:
         confirmed = sum(finding.status is Status.CONFIRMED for finding in firsts)
         sentences.append(f"Measured fixes confirm {confirmed or 'none'} of {counted(len(firsts), 'cause')}.")
     return " ".join(sentences)
+
+
+def also_found(findings: Sequence[Finding]) -> str:
+    titles = "; ".join(CAUSES[finding.cause].title for finding in findings)
+    return titles and f"Also found: {titles}."
 
 
 def with_failures(answer: str, failed: pd.DataFrame) -> str:
@@ -72,6 +79,13 @@ def with_failures(answer: str, failed: pd.DataFrame) -> str:
     row = next(gravest.itertuples())
     more = f" {counted(len(failed) - 1, 'other cell')} failed too." if len(failed) > 1 else ""
     return f"{row.scenario} failed on {row.gpu} in {row.environment}: {row.status}.{more} {answer}"
+
+
+def _without_fault(lead: Diagnosis, where: str) -> str:
+    if lead.verdict != CANNOT_TELL:
+        return f"Nothing wrong was found with {where}."
+    idle = 1 - lead.workload.busy_share
+    return f"No fix was found for {where}, though the GPU is idle {idle:.0%} of the time."
 
 
 def _proof(finding: Finding) -> str:

@@ -65,6 +65,7 @@ def test_a_fix_that_gains_nothing_rules_its_cause_out(diagnosed):
         }
     )
     assert named(found) == [] and found.cells["ruled_out"][0] == ["small-batch"]
+    assert found.cells["verdict"][0] == "cannot tell"  # an idle GPU is not "nothing wrong"
 
 
 def test_a_cause_is_not_ruled_out_while_a_fix_for_it_is_untried(diagnosed):

@@ -55,6 +55,11 @@ def test_nothing_wrong_says_what_could_not_be_checked(diagnosed):
     assert "Not checked, for want of a reading: the GPU's load, throttling, the PCIe link" in answer
 
 
+def test_every_fault_is_in_the_answer(diagnosed):
+    answer = document(diagnosed({"lstm-small": trials(5, SMALL, EVERY_FAULT)})).answer
+    assert all(title in answer for title in ("little work", "throttled", "narrow PCIe", "share the GPU"))
+
+
 def test_a_job_that_did_not_run_on_its_gpu_opens_the_answer(diagnosed):
     answer = document(diagnosed({"resnet50": NOT_ON_GPU, ("resnet50", "cpu"): trials(900)})).answer
     assert answer.startswith("resnet50 failed on Tesla T4 in tf2.15-cuda12.2: did not run on the GPU.")

@@ -6,6 +6,7 @@ from orchestrator.analysis.diagnosis import caveats, ranking, remedies
 from orchestrator.analysis.diagnosis.causes import CAUSES
 from orchestrator.analysis.diagnosis.efficiency import Efficiency, efficiency
 from orchestrator.analysis.diagnosis.findings import Finding, Remedy, Status
+from orchestrator.analysis.diagnosis.steps import UNDERUSED
 from orchestrator.analysis.diagnosis.trend import Soak
 from orchestrator.analysis.diagnosis.upgrade import Upgrade, upgrade
 from orchestrator.analysis.diagnosis.workload import Workload
@@ -33,7 +34,8 @@ class Diagnosis:
     def verdict(self) -> str:
         if self.faults:
             return CAUSE_FOUND
-        return NOTHING_WRONG if caveats.is_observed(self.workload) else CANNOT_TELL
+        unexplained = self.workload.busy_share < UNDERUSED or not caveats.is_observed(self.workload)
+        return CANNOT_TELL if unexplained else NOTHING_WRONG
 
 
 def diagnose(workload: Workload, soak: Soak | None = None) -> Diagnosis:

@@ -22,6 +22,8 @@ def compared(diagnosis: Diagnosis) -> list[Comparison]:
     for case in workload.run.cases:
         if case.scenario != workload.case.scenario or case.variant == case.against:
             continue
+        if "target_accuracy" in case.settings:  # told as time to accuracy, not by the epoch
+            continue
         trials, reference = workload.sibling(case.variant), workload.sibling(case.against)
         if trials is not None and reference is not None:
             time = ratio(trials, reference)
