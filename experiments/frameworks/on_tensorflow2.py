@@ -83,10 +83,9 @@ class TensorFlow2(TensorFlow):
         # A copy from the GPU waits for all that its one compute stream was given before.
         if self.on_gpu:
             with tf.device("GPU:0"):
-                tf.add(self._one, self._one).numpy()
+                tf.add(1.0, 1.0).numpy()
 
     def watch(self, model: Any) -> Step:
-        self._one = tf.constant(1.0)
         if not model.run_eagerly:
             self._count_traces(model, self._note_xla)
         context.enable_graph_collection()
@@ -103,6 +102,8 @@ class TensorFlow2(TensorFlow):
         self._traced_for_xla = GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph())
 
     def start_profile(self, model: Any) -> Callable[[], list[Operation]]:
+        if self._traced_for_xla and not self.on_gpu:
+            return list  # the profile would show only the few operations around the compiled step
         return tensorflow_profile.start(self.on_gpu)
 
     def lists_gpu(self) -> bool:

@@ -67,6 +67,9 @@ def placed_operations(partitions: Iterable[Any], functions: dict[str, Any]) -> l
     pending = [(node, node.device) for graph in partitions for node in graph.node]
     while pending:
         node, device = pending.pop()
+        if "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b:
+            found.append(Operation("XlaLaunch", device_kind(device)))
+            continue
         if is_work(node.op):
             found.append(Operation(node.op, device_kind(device)))
         for name in _callees(node):

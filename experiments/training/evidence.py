@@ -106,7 +106,8 @@ def _describe_gpu(framework: Framework, model: Any) -> dict[str, Any]:
 
     if not any(framework.is_on_gpu(weight) for weight in model.trainable_weights):
         raise TrialFailure(NOT_ON_GPU, "The model's weights are all on the CPU.")
-    if framework.operations and all(operation.device == "cpu" for operation in framework.operations):
+    devices = {operation.device for operation in framework.operations}
+    if devices == {"cpu"} and not framework.used_xla(model):  # which hides the operations that it compiled
         raise TrialFailure(NOT_ON_GPU, "The model's operations all ran on the CPU.")
     return {
         "device_uuid": device_proof.prove(framework.device),

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import time
 import traceback
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
 import numpy as np
 

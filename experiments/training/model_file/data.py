@@ -14,6 +14,8 @@ from experiments.training import feeds
 from experiments.training.model_file.source import ModelFile
 
 _KINDS = "(x, y) as arrays, a batched tf.data.Dataset, a Keras Sequence or a generator of batches"
+# A queue of batches fills during the slow first step, and hides a slow input until it has drained.
+_STEPS_TO_DRAIN = 50
 
 
 @dataclass
@@ -41,7 +43,7 @@ def load(framework: Framework, file: ModelFile, factor: int) -> Data:
         raise file.fault("load_data", f"must return {_KINDS}, not {type(given).__name__}.")
     if not file.samples:
         raise file.fault("load_data", "gives a stream, so the file must set SAMPLES to the size of an epoch.")
-    return Data(feed, rows, file.samples)
+    return Data(feed, rows, file.samples, _STEPS_TO_DRAIN)
 
 
 def first_batches(framework: Framework, feed: feeds.Feed, count: int) -> list[Batch]:
@@ -81,7 +83,9 @@ def _from_sequence(framework: Framework, file: ModelFile, sequence: Any, asked: 
     else:
         samples = file.samples or held
     # A short last batch is compiled apart, which belongs in the warm-up.
-    return Data(feeds.Sequence(sequence), held / steps, samples, warm_through=steps if held % rows else 0)
+    return Data(
+        feeds.Sequence(sequence), held / steps, samples, max(_STEPS_TO_DRAIN, steps if held % rows else 0)
+    )
 
 
 def _batch_rows(framework: Framework, file: ModelFile, first: Any, asked: int) -> int:

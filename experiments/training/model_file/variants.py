@@ -24,11 +24,11 @@ def force_precision(framework: Framework, precision: str) -> None:
 
 def _constructor(original: Any, framework: Framework, precision: str) -> Any:
     @functools.wraps(original)
-    def construct(layer: Any, *arguments: Any, **options: Any) -> None:
+    def construct(self: Any, *arguments: Any, **options: Any) -> None:
         framework.set_precision(precision)
         if "float64" in str(options.get("dtype")):  # a name, a policy, or a type of NumPy or TensorFlow
             options["dtype"] = None
-        original(layer, *arguments, **options)
+        original(self, *arguments, **options)
 
     return construct
 

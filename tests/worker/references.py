@@ -1,0 +1,16 @@
+"""What every environment must compute. A change here means that old runs no longer compare with new ones."""
+
+FIRST_LOSS = {
+    "lstm-small": 1.085529,
+    "mlp-notmnist": 2.402558,
+    "gridsearch-tiny": 0.6733431,
+    "bilstm-regression": 1.157909,
+    "cnn-cifar": 2.288836,
+    "resnet50": 0,
+}
+# The gradient norm and the last loss of the curve.
+UNTIMED_PASS = {
+    "lstm-small": (0, 0),
+    "mlp-notmnist": (0, 0),
+    "gridsearch-tiny": (0.2189088, 0.69031),
+}
