@@ -60,7 +60,8 @@ def of_several(leads: Sequence[Diagnosis]) -> str:
     sentences = [f"{title[0].upper()}{title[1:]}: {', '.join(group)}." for title, group in names.items()]
     if firsts := [lead.faults[0] for lead in leads if lead.faults]:
         confirmed = sum(finding.status is Status.CONFIRMED for finding in firsts)
-        sentences.append(f"Measured fixes confirm {confirmed or 'none'} of {counted(len(firsts), 'cause')}.")
+        proof = f"Measured fixes confirm {confirmed} of {counted(len(firsts), 'cause')}."
+        sentences.append(proof if confirmed else "No cause is confirmed by a measured fix yet.")
     return " ".join(sentences)
 
 

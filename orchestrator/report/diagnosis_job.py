@@ -63,6 +63,8 @@ def _measurement(remedy: Remedy) -> str:
         f"{remedy.name} ({remedy.summary[:1].lower()}{remedy.summary[1:]})" if remedy.summary else remedy.name
     )
     sentences = [f"{what} is {faster(remedy.gain)}." if remedy.gain.ratio else f"{what} is no gain."]
+    if remedy.status is Status.UNDECIDED:
+        sentences.append("That is too uncertain to tell whether it is worth the change.")
     sentences.append(remedy.to_target)
     if remedy.changes_math:
         sentences.append("It changes the mathematics.")
