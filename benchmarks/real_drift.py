@@ -31,7 +31,7 @@ if os.environ.get("HALF_SPEED"):
 def write_matrix(folder: Path, arguments: argparse.Namespace) -> Path:
     (folder / MODEL.name).write_text(MODEL.read_text() + BRAKE)
     settings = {
-        "scenarios": ["mlp-notmnist", "lstm-small", MODEL.name],
+        "scenarios": ["mlp-notmnist", "lstm-small", f"{MODEL.name}:base"],
         "environments": [arguments.env],
         "trials": arguments.trials,
         "window_seconds": arguments.window,
