@@ -72,7 +72,8 @@ class _Jobs:
 
     def begin(self, names: list[str]) -> None:
         fleet = self._fleet
-        under_way = {job.node: job for job in slurm.queue(job_name(fleet)) if not job.has_ended}
+        queued = slurm.queue(job_name(fleet))
+        under_way = {job.node: job for job in queued if not job.has_ended and job.state != "COMPLETING"}
         for name in names:
             job = fleet.job_of(name)
             job.place(

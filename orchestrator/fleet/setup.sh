@@ -15,11 +15,11 @@ make_venv() {
   for python in python3 python3.13 python3.12 python3.11 python3.14 python /opt/conda/bin/python; do
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' && "$python" -m venv --clear "$1" && return
   done
-  # uv brings a Python of its own to a host that has only an older one.
+  # uv needs no venv module, and downloads a Python if the host has only an older one.
   PATH=$PATH:$HOME/.local/bin:$home/uv/bin
   command -v uv || python3 -m pip install --target "$home/uv" uv || return
   rm -rf "$1"
-  uv venv --seed --no-project --python 3.12 "$1"
+  uv venv --seed --no-project --python '>=3.11' "$1"
 }
 
 install_libraries() {

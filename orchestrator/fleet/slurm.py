@@ -14,7 +14,7 @@ from orchestrator.errors import UserError, unknown_name
 from orchestrator.fleet.request import Where
 
 _SCRIPT = Path(__file__).with_name("job.sh")
-_OUT_OF_SERVICE = re.compile(r"down|drain|fail|future|inval|maint|unknown|.*\*$")
+_OUT_OF_SERVICE = re.compile(r"down|drain|fail|future|inval|unknown|.*\*$")
 _GPUS = re.compile(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)(?=[,(]|$)")
 # What makes a job one of ours, on one whole node.
 _OURS = {
