@@ -21,9 +21,9 @@ def assumptions(result: Comparison, currency: str) -> list[str]:
         else:
             unpriced.append(side)
     if unpriced:
+        rent, purchase = _flag("price", unpriced[-1], "AMOUNT"), _flag("buy", unpriced[0], "AMOUNT")
         found.append(
-            f"No price is known for {listed(unpriced)}. Give the rent for an hour with "
-            f"{_flag('price', unpriced[-1], 'AMOUNT')}, or a purchase with {_flag('buy', unpriced[0], 'AMOUNT')}."
+            f"No price is known for {listed(unpriced)}. Give an hour's rent with {rent}, or {purchase}."
         )
     measured = result.cost.loc[result.cost["watts_of"] == CARD, "side"]
     if not measured.empty:

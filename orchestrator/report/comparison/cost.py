@@ -38,7 +38,7 @@ def blocks(result: Comparison, currency: str) -> list[Block]:
         found += [Heading(f"Cost and energy of {work_in(costs)}"), _cost_table(costs, currency)]
     if not result.break_even.empty:
         found += [Heading("Buy or rent"), *_break_even(_main(result.break_even))]
-    return [*found, Heading("What the choice and the costs assume"), Bullets(assumptions(result, currency))]
+    return [*found, Heading("What this assumes"), Bullets(assumptions(result, currency))]
 
 
 def _main(frame: pd.DataFrame) -> pd.DataFrame:

@@ -139,7 +139,7 @@ def _ratio_chart(bars: Sequence[_Bar], scale: Sequence[_Bar], limit: float = mat
     values = [with_interval(bar.ratio, bar.low, bar.high) for bar in bars]
     axes = labelled_rows([bar.label for bar in bars], values, bottom=16)
     for row, bar in enumerate(bars):
-        axes.barh(row, math.log(bar.ratio), 0.26, math.log(bar.start), color=bar.colour, alpha=0.45)
+        axes.barh(row, math.log(bar.ratio), 0.22, math.log(bar.start), color=bar.colour, alpha=0.45)
         axes.plot(math.log(bar.start * bar.ratio), row, "o", color=bar.colour, markersize=4)
         if 0 < bar.low <= bar.high < math.inf:
             axes.plot(np.log([bar.start * bar.low, bar.start * bar.high]), [row, row], color=INK, linewidth=1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from markupsafe import Markup
 
+from orchestrator.analysis.comparison.rates import CARD
 from orchestrator.analysis.ratios import typical
 from orchestrator.report.html.drawing import (
     BLUE,
@@ -23,23 +24,25 @@ from orchestrator.report.text import case_name, figure, money
 _TITLE = "Cost and energy"
 _MOST_CASES = 6
 _MOST_ROWS = 8
+_ASIDES = {"electricity": " (electricity only)", CARD: " (the card alone)"}
 _CASE = ["scenario", "variant"]
 
 
 def section(frame: pd.DataFrame) -> Section:
-    """Columns: scenario, variant, label, work, cost, paid_for, watt_hours and currency."""
+    """Columns: scenario, variant, label, work, cost, paid_for, watt_hours, watts_of and currency."""
     cases = list(main_cases(frame).groupby(_CASE))
     currency = frame["currency"].iloc[0]
     costs, energies = [], []
     for case, rows in cases[:_MOST_CASES]:
         name, work = case_name(*case), rows["work"].iloc[0]
         if len(least := rows[rows["cost"] > 0].sort_values("cost").head(_MOST_ROWS)):
-            labels = least["label"].mask(least["paid_for"] == "electricity", least["label"] + ", power only")
+            labels = least["label"] + least["paid_for"].map(_ASIDES).fillna("")
             values = [money(figure(cost), currency) for cost in least["cost"]]
             costs.append(Chart(f"{name}: cost per {work}", _bars(labels, least["cost"], values, BLUE)))
         if len(least := rows[rows["watt_hours"] > 0].sort_values("watt_hours").head(_MOST_ROWS)):
+            labels = least["label"] + least["watts_of"].map(_ASIDES).fillna("")
             values = [f"{figure(energy)} Wh" for energy in least["watt_hours"]]
-            svg = _bars(least["label"], least["watt_hours"], values, GREEN)
+            svg = _bars(labels, least["watt_hours"], values, GREEN)
             energies.append(Chart(f"{name}: energy per {work}", svg))
     note = "Less is better." + shown_of(min(len(cases), _MOST_CASES), len(cases), "scenarios")
     return Section(_TITLE, note, costs + energies)
@@ -59,13 +62,13 @@ def of_runs(trials: pd.DataFrame) -> Section:
     if not rows:
         return Section(_TITLE, "", [])
     costs = pd.DataFrame(rows, columns=[*_CASE, "label", "cost", "watt_hours"])
-    drawn = section(costs.assign(work="epoch", paid_for="rent", currency=""))
+    drawn = section(costs.assign(work="epoch", paid_for="rent", watts_of="", currency=""))
     note = "At the hourly price given to matrix, paid for the whole host. Energy is the card's alone. "
     return Section(_TITLE, note + drawn.note, drawn.charts)
 
 
 def _bars(labels: pd.Series, amounts: pd.Series, values: Sequence[str], colour: str) -> Markup:
     axes = labelled_rows(list(labels), values, bottom=0)
-    axes.barh(range(len(amounts)), amounts, 0.26, color=colour, alpha=0.6)
+    axes.barh(range(len(amounts)), amounts, 0.22, color=colour, alpha=0.6)
     axes.set_xlim(0, amounts.max())
     return inline(axes)

@@ -22,7 +22,7 @@ INK, FAINT, RULE = "#1c2430", "#5b6675", "#dde2e8"
 BLUE, RED, AMBER, GREEN = "#2166ac", "#b2182b", "#b36b00", "#1b7f5c"
 LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")  # colour-blind safe
 _ROW_HEIGHT = 32
-_ROW_LETTERS = 56
+_ROW_LETTERS = 54
 
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # text stays text: small, searchable, and in any script
@@ -75,14 +75,19 @@ def canvas(height: float, left: float = 0, right: float = 0, top: float = 0, bot
 
 def labelled_rows(labels: Sequence[str], values: Sequence[str], bottom: float) -> Axes:
     """Words go above their bar, which leaves both the whole of a phone's width."""
-    axes = canvas(_ROW_HEIGHT * len(labels), left=4, right=4, bottom=bottom)
-    axes.set(ylim=(len(labels) - 0.3, -0.65), yticks=[], xticks=[])
+    labels = [
+        wrapped(it, _ROW_LETTERS - len(value), lines=2) for it, value in zip(labels, values, strict=True)
+    ]
+    height = _ROW_HEIGHT + 12 * any("\n" in label for label in labels)
+    axes = canvas(height * len(labels), left=4, right=4, bottom=bottom)
+    below = 8 / height
+    axes.set(ylim=(len(labels) - 1 + below, below - 1), yticks=[], xticks=[])
     axes.spines[["left", "bottom"]].set_visible(False)
-    across = axes.get_yaxis_transform()
-    behind = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+    placed: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "bottom"}
+    placed["bbox"] = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
     for row, (label, value) in enumerate(zip(labels, values, strict=True)):
-        axes.text(0, row - 0.27, shortened(label, _ROW_LETTERS - len(value)), transform=across, bbox=behind)
-        axes.text(1, row - 0.27, value, transform=across, ha="right", color=FAINT, bbox=behind)
+        axes.text(0, row - 7 / height, label, **placed)
+        axes.text(1, row - 7 / height, value, ha="right", color=FAINT, **placed)
     return axes
 
 
@@ -95,14 +100,8 @@ def inline(axes: Axes) -> Markup:
     return Markup(_NOT_NEEDED_INLINE.sub("", svg[svg.index("<svg") :]))  # matplotlib has escaped the text
 
 
-def shortened(label: str, length: int) -> str:
-    """Cut in the middle, since names tend to differ at their ends."""
-    label = printable(label)
-    return label if len(label) <= length else f"{label[: length // 2]}…{label[-((length - 1) // 2) :]}"
-
-
 def wrapped(label: str, length: int, lines: int) -> str:
-    pieces = textwrap.wrap(printable(label), length)
+    pieces = textwrap.wrap(printable(label), length, break_on_hyphens=length < 30)
     if len(pieces) > lines:
         pieces[lines - 1 :] = [f"…{' '.join(pieces)[-(length - 1) :]}"]
     return "\n".join(pieces)

@@ -24,7 +24,7 @@ from orchestrator.report.html.drawing import (
 )
 from orchestrator.report.html.places import places
 from orchestrator.report.text import case_name, figure
-from orchestrator.store.records import SKIPPED
+from orchestrator.store.records import CPU, SKIPPED
 
 _MOST_CHARTS = 6
 _MOST_ROWS = 14
@@ -51,7 +51,12 @@ def section(trials: pd.DataFrame) -> Section:
 
 
 def _chart(title: str, trials: pd.DataFrame, across: str, down: str) -> Chart:
-    columns, rows = sorted(trials[across].unique()), sorted(trials[down].unique())
+    gpus_first = trials.sort_values("gpu", key=lambda gpu: gpu == CPU, kind="stable")
+    ordered = {
+        "place": list(gpus_first["place"].unique()),
+        "environment": sorted(trials["environment"].unique()),
+    }
+    columns, rows = ordered[across], ordered[down]
     if len(columns) > _MOST_COLUMNS or len(rows) > _MOST_ROWS:
         title += " (in part)"
     columns, rows = columns[:_MOST_COLUMNS], rows[:_MOST_ROWS]
