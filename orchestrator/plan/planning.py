@@ -24,7 +24,7 @@ def new_run(options: MatrixOptions) -> Run:
     limits.check(len(planned.cases) * len(planned.environments) * len(devices), limits.MAX_CELLS, "cells")
     for gpu in gpus:
         _require_an_environment(planned, gpu, driver)
-    cells = _cells(planned, devices, driver)
+    cells = cells_of(planned, devices, driver)
     live = [cell for cell in cells if cell.skip is None]
     if not live:
         raise UserError(f"No cell can run: {case_name(cells[0].scenario, cells[0].variant)} {cells[0].skip}.")
@@ -69,7 +69,7 @@ def _require_an_environment(planned: Design, gpu: Device, driver: str | None) ->
         )
 
 
-def _cells(planned: Design, devices: Sequence[Device], driver: str | None) -> list[Cell]:
+def cells_of(planned: Design, devices: Sequence[Device], driver: str | None) -> list[Cell]:
     controls = planned.method.controls if any(device.is_gpu for device in devices) else None
     obstacles = {
         (stack.name, device.id): compatibility.obstacle(stack, device, driver)

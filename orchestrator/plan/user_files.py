@@ -3,6 +3,7 @@
 import ast
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
@@ -35,11 +36,19 @@ def read(path: Path) -> UserFile:
 
 
 def _gives_model(tree: ast.Module) -> bool:
-    """Many scripts have functions of those names too; a script also calls them when it is imported."""
-    defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+    """Scripts have functions of those names too, but call them on import or with other arguments."""
+    defined = {node.name: node.args for node in tree.body if isinstance(node, ast.FunctionDef)}
     on_import = [node for node in tree.body if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.If)]
-    used = {node.id for statement in on_import for node in ast.walk(statement) if isinstance(node, ast.Name)}
-    return defined >= _MODEL_FUNCTIONS and "build_model" not in used
+    if not defined.keys() >= _MODEL_FUNCTIONS or "build_model" in _names_in(on_import):
+        return False
+    runs_alone = "__name__" in _names_in([node for node in tree.body if isinstance(node, ast.If)])
+    model, data = defined["build_model"], defined["load_data"]
+    fits = len(model.args) == len(model.defaults) and [name.arg for name in data.args[:1]] == ["batch_size"]
+    return fits or not runs_alone
+
+
+def _names_in(statements: Sequence[ast.stmt]) -> set[str]:
+    return {node.id for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)}
 
 
 def _packages(path: Path, text: str) -> list[str]:

@@ -102,6 +102,20 @@ def test_a_model_file_gets_the_generic_variants_and_a_script_does_not(tmp_path):
     assert script.scenario_hash != catalog.select([f"{tmp_path}/train.py"])[0].scenario_hash
 
 
+@pytest.mark.parametrize(
+    ("model", "data", "gives_model"),
+    [("", "batch_size", True), ("", "", False), ("", "path", False), ("units", "batch_size", False)],
+)
+def test_a_file_with_a_main_guard_is_a_model_file_only_if_its_functions_fit(
+    tmp_path, model, data, gives_model
+):
+    source = (
+        f"def build_model({model}): ...\ndef load_data({data}): ...\nif __name__ == '__main__':\n    main()\n"
+    )
+    (tmp_path / "net.py").write_text(source)
+    assert user_files.read(tmp_path / "net.py").gives_model == gives_model
+
+
 def test_a_syntax_error_is_reported_with_its_line(tmp_path):
     (tmp_path / "net.py").write_text("import os\n\ndef build_model(:\n")
     with pytest.raises(UserError, match=r"net\.py, line 3"):
