@@ -11,7 +11,7 @@ import runpy
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])
@@ -28,6 +28,7 @@ def main(script: str, device: str, report: str) -> None:
     observer = Observer()
     observer.install()
     _step_aside(script)
+    _keep_device()
     own_process = os.getpid()
     try:
         _run(script)
@@ -45,6 +46,22 @@ def _step_aside(script: str) -> None:
         del sys.modules[name]
     sys.path[0] = os.path.dirname(script)
     sys.argv[:2] = [script]
+
+
+def _keep_device() -> None:
+    """The matrix chooses the card, where scripts often name one. Hiding them all is a fault, left to show."""
+    given = os.environ.get(_VISIBLE)
+    kind: Any = type(os.environ)
+
+    def keeping(change: Callable[..., None]) -> Callable[..., None]:
+        def method(variables: Any, name: str, *value: str) -> None:
+            change(variables, name, *value)
+            if name == _VISIBLE and value not in (("",), ("-1",)):
+                os.unsetenv(name) if given is None else os.putenv(name, given)
+
+        return method
+
+    kind.__setitem__, kind.__delitem__ = keeping(kind.__setitem__), keeping(kind.__delitem__)
 
 
 def _run(script: str) -> None:
@@ -78,14 +95,6 @@ def _place(error: BaseException, script: str) -> str:
 
 def _proof(device: str, observer: Observer) -> dict[str, Any]:
     if device == "cpu":
-        if (
-            os.environ.get(_VISIBLE) not in ("", "-1")
-            and "/libcuda.so" in Path("/proc/self/maps").read_text()
-        ):
-            raise TrialFailure(
-                protocol.USER_ERROR,
-                f"The script changes {_VISIBLE}, so its CPU trial may have used a GPU. Remove that line.",
-            )
         return {}
     if observer.trained_only_on_cpu():
         raise TrialFailure(protocol.NOT_ON_GPU, "The script's models kept their weights on the CPU.")

@@ -99,6 +99,13 @@ def test_a_failure_names_the_users_own_file_and_line(run, folder, source, status
     assert failure.value.status == status and str(failure.value).startswith(str(folder))
 
 
+@pytest.mark.parametrize(("asked", "in_force"), [("0", "GPU-c0ffee"), ("-1", "-1")])
+def test_it_cannot_choose_another_card_but_may_hide_them_all(run, monkeypatch, capfd, asked, in_force):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-c0ffee")
+    run(f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '{asked}'\nos.system('echo $CUDA_VISIBLE_DEVICES')")
+    assert capfd.readouterr().out == f"{in_force}\n"
+
+
 @pytest.mark.parametrize("source", ["print('no training')", "import os\nos._exit(0)"])
 def test_a_script_that_never_used_its_gpu_gives_no_timing(run, source):
     with pytest.raises(TrialFailure) as failure:
@@ -121,3 +128,15 @@ def test_environments_and_runs_beside_the_script_are_not_copied(run, folder, cap
         (folder / mark).touch()
     run("import os\nprint(sorted(os.listdir()))")
     assert capfd.readouterr().out == "['data', 'train.py']\n"
+
+
+@pytest.mark.docker
+def test_it_reads_its_files_and_writes_its_own_in_a_container(orchestrate, docker_client, folder, tmp_path):
+    (folder / "rows.csv").write_text("7")
+    (folder / "train.py").write_text("open('out.txt', 'w').write(open('rows.csv').read())")
+    place = ["--env", "tf1.15-cuda10.0", "--runtime", "docker", "--gpus", "none", "--trials", 1]
+
+    ran = orchestrate("matrix", "--scenario", folder / "train.py", *place, "--out", tmp_path / "run")
+
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert sorted(os.listdir(folder)) == ["rows.csv", "train.py"]
