@@ -103,7 +103,8 @@ def test_a_short_last_batch_is_not_counted_as_a_whole_one(worker, model_file, ch
 
 
 def test_the_untimed_pass_takes_the_input_apart_from_the_step(worker, model_file):
-    outcome = worker.succeed(f"{model_file(GENERATOR)}:base", inspect=True)
+    path = model_file(GENERATOR + "def build_model():\n  return compiled(keras.Input((8,)))")
+    outcome = worker.succeed(f"{path}:base", inspect=True)
     assert {"input_seconds", "resident_step_seconds", "gradient_norm"} <= set(outcome.metrics)
     assert outcome.metrics["flops_per_sample"] == 4 * 8
     assert "missing" not in outcome.inspection

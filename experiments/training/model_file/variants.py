@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import inspect
 from typing import Any
 
 from experiments.frameworks.base import Framework
@@ -23,13 +23,13 @@ def force_precision(framework: Framework, precision: str) -> None:
 
 
 def _constructor(original: Any, framework: Framework, precision: str) -> Any:
-    @functools.wraps(original)
     def construct(self: Any, *arguments: Any, **options: Any) -> None:
         framework.set_precision(precision)
         if "float64" in str(options.get("dtype")):  # a name, a policy, or a type of NumPy or TensorFlow
             options["dtype"] = None
         original(self, *arguments, **options)
 
+    vars(construct)["__signature__"] = inspect.signature(original)  # Keras reads it
     return construct
 
 
