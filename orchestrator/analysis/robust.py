@@ -1,4 +1,4 @@
-"""Cell means that the odd slow trial cannot drag far: Huber's estimate, with its residuals."""
+"""Cell means that the odd slow trial cannot drag far: an M-estimate, with its residuals."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ _BAND = 2.5  # in standard deviations: a trial further out counts as if it lay o
 _FEWEST_TRIALS = 3  # of two, nobody can say which is the odd one
 _MEDIAN_DEVIATION = 0.6745  # of a standard normal variable
 _STEPS = 30
-_INFLATE = 1.0
+_FADING = 1.5  # how fast a slow trial's pull falls back to zero beyond the band
+_FEWEST_TO_DISCOUNT = 5
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,22 @@ def robust_means(values: Floats, cells: Codes, rounds: Codes, pools: Codes) -> M
     width = np.where((counts >= _FEWEST_TRIALS) & (scales > 0), _BAND * scales, np.inf)[cells]
     faster, slower = _moves_of_round(deviations, rounds)
     lowest, highest = faster - width, slower + width
+    # Interference only slows a trial. Where more than a quarter are slow, that is how the cell behaves.
+    rare = (counts >= _FEWEST_TO_DISCOUNT) & (sums(cells, deviations > highest) <= np.ceil(counts / 4))
+    fading = _FADING * rare[cells]
+
+    def pulls(residuals: Floats) -> Floats:
+        beyond = np.maximum(residuals - highest, 0)
+        return np.clip(residuals, lowest, highest) - np.minimum(fading * beyond, width)
+
     for _ in range(_STEPS):
-        centres = centres + sums(cells, np.clip(values - centres[cells], lowest, highest)) / counts
+        centres = centres + sums(cells, pulls(values - centres[cells])) / counts
     residuals = values - centres[cells]
-    clipped = np.clip(residuals, lowest, highest)
-    limited = clipped != residuals
+    limited = (residuals < lowest) | (residuals > highest)
     inside = np.maximum(counts - sums(cells, limited), 1)
-    return Means(centres, clipped * ((counts / inside) ** _INFLATE)[cells], limited)
+    # Huber's correction for the trials outside. In the smallest cells it overshoots, and its root does not.
+    correction = (counts / inside) ** np.where(counts < _FEWEST_TO_DISCOUNT, 0.5, 1)
+    return Means(centres, pulls(residuals) * correction[cells], limited)
 
 
 def _scales(values: Floats, deviations: Floats, cells: Codes, pools: Codes) -> Floats:

@@ -18,7 +18,7 @@ from orchestrator.store.run_folder import StoredRun
 
 _MOST_SCENARIOS = 12
 _NO_LINK = (
-    "No run of these environments and drivers can separate {}. It takes an environment and a driver that "
+    "No run of these environments and drivers can separate them. It takes an environment and a driver that "
     "work on both GPUs; `orchestrate doctor` lists what each can run."
 )
 _FROM_A_TABLE = (
@@ -46,9 +46,9 @@ def advice_blocks(found: Advice, runs: Sequence[StoredRun]) -> list[Block]:
         shown += [Paragraph(instruction(run)), Command(command(run, found.cases, runs))]
     if found.runs:
         shown.append(Paragraph("Then report the old and the new together." if runs else _FROM_A_TABLE))
-    if not found.runs:
-        shown.append(Paragraph(_NO_LINK.format("them")))
-    elif not found.enough:
+    else:
+        shown.append(Paragraph(_NO_LINK))
+    if found.runs and not found.enough:
         shown.append(Paragraph("Some factors will still be joined; that report says what else it takes."))
     return shown
 
@@ -56,15 +56,17 @@ def advice_blocks(found: Advice, runs: Sequence[StoredRun]) -> list[Block]:
 def instruction(run: FurtherRun) -> str:
     host = "the same host" if run.host == NOT_RECORDED else run.host
     driver = f" under driver {run.driver}" if run.new_driver else ""
-    what = f"{listed(run.environments)} on {listed(run.gpus)}"
+    what = f"{listed(run.gpus)} in {listed(run.environments)}"
     if run.new_gpu is None:
         return f"On {host}{driver}, time {what}:"
-    same_host = "Keep the instance and its disk, so that it stays the same host"
     if run.rented:
-        return f"Rent {host} with a second GPU model, {run.new_gpu}. {same_host}. Then{driver} time {what}:"
+        return (
+            f"Rent {host} with a second GPU model, {run.new_gpu}. Keep the instance and its disk, so that it "
+            f"stays the same host. Then{driver} time {what}:"
+        )
     return (
-        f"Give {host} a second GPU model, {run.new_gpu}; if the host is rented, rent it with that model. "
-        f"Then{driver} time {what}:"
+        f"Time a second GPU model on one host: {listed(run.gpus)} on {host}{driver}, in "
+        f"{listed(run.environments)}. If the host is rented, rent it with that second model."
     )
 
 

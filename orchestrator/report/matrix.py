@@ -93,9 +93,14 @@ def _cases(found: Attribution, trials: pd.DataFrame, runs: Sequence[StoredRun]) 
 
 
 def _reading(found: Attribution) -> list[str]:
-    if found.spans.empty:
-        return []
-    lines = ["A factor's line sets its slowest level against its fastest, averaged over the other factors."]
+    lines = []
+    if not found.spans.empty:
+        lines.append("A factor's line sets its slowest level against its fastest, averaged over the others.")
     if found.spans["factor"].str.contains("+", regex=False).any():
-        lines.append("Factors joined by + changed together, so either could be the cause.")
+        lines.append("Factors joined by + changed together, so any of them could be the cause.")
+    if odd := int(found.cells["odd_trials"].sum()):
+        lines.append(
+            f"Times are typical ones: {odd:,} of {found.cells['trials'].sum():,} trials lay far from the rest "
+            "of their cell and count for less, or for nothing."
+        )
     return lines

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from orchestrator.analysis.attribution.contrasts import Contrast, Design
-from orchestrator.analysis.attribution.factors import CASE, UNKNOWN
+from orchestrator.analysis.attribution.factors import CASE, ENVIRONMENT, GPU, HOST
 from orchestrator.analysis.attribution.points import RATIO, Points
 from orchestrator.analysis.coding import Codes, Floats, codes, firsts
 from orchestrator.store.records import CPU
@@ -53,10 +53,12 @@ def stacked(members: Sequence[Codes], weights: Sequence[Floats], width: int) -> 
 
 def cpu_against_gpus(points: Points) -> pd.DataFrame:
     """Only within a host and an environment. `least` and `most` are the extremes among environments."""
-    table = points.table.assign(point=np.arange(len(points)))[~points.blank[:, [0, 3]].any(axis=1)]
+    table = points.table.assign(point=np.arange(len(points)))[
+        ~points.blank[:, [ENVIRONMENT, GPU, HOST]].any(axis=1)
+    ]
     shared = ["case", "environment", "host"]
     cpus = table.loc[table["on_cpu"], [*shared, "point"]]
-    pairs = table[~table["on_cpu"] & (table["gpu"] != UNKNOWN)].merge(cpus, on=shared, suffixes=("", "_cpu"))
+    pairs = table[~table["on_cpu"]].merge(cpus, on=shared, suffixes=("", "_cpu"))
     rows = codes(pairs["case"], pairs["place"])
     weights = points.mean_of(pairs["point_cpu"], rows) - points.mean_of(pairs["point"], rows)
     gaps = pd.Series(points.values[pairs["point_cpu"]] - points.values[pairs["point"]])

@@ -14,7 +14,7 @@ CASE = ["scenario", "variant"]
 UNKNOWN = "unknown"  # left blank: it may differ between any two cells
 NOT_RECORDED = "not recorded"  # no source has the column: it is taken as the same throughout
 
-_MOST_HOSTS_BY_NAME = 4
+MOST_HOSTS_BY_NAME = 4
 _CARRIED = (
     *("run", "round", "host_id", "seconds", "samples_per_second", "samples", "status", "message", "kind"),
     *("batch_size", "runtime", "scenario_hash", "parallel", "marks", "tensorflow", "cuda", "cudnn"),
@@ -74,7 +74,7 @@ def _places(trials: pd.DataFrame) -> np.ndarray:
     sites = trials[["gpu", "host", "driver"]].drop_duplicates()
     names = sites["gpu"].replace(CPU, "CPU")
     hosts = sites.groupby(["gpu", "driver"])["host"].transform("size")
-    if sites["host"].nunique() > _MOST_HOSTS_BY_NAME:
+    if sites["host"].nunique() > MOST_HOSTS_BY_NAME:
         names += (" on " + sites["host"]).where(hosts == 1, " on " + hosts.astype(str) + " hosts")
     elif sites["host"].nunique() > 1:
         names += " on " + sites["host"]

@@ -33,8 +33,7 @@ class FurtherRun:
 
     @property
     def effort(self) -> int:
-        """Another GPU is the hardest change, though less so where it can be rented."""
-        return self.new_driver + (0 if self.new_gpu is None else 2 if self.rented else 4)
+        return self.new_driver + 2 * (self.new_gpu is not None)
 
 
 @dataclass(frozen=True)
@@ -126,13 +125,15 @@ def _candidates(
     for driver, gpu, host in table[list(FACTORS[1:])].drop_duplicates().itertuples(index=False):
         its_drivers, its_gpus = hosts.setdefault(host, ({}, {}))
         its_drivers[driver] = its_gpus[gpu] = None
-    seen = set()
+    seen, any_rented = set(), bool(rented & set(hosts))
     for host, (its_drivers, its_gpus) in hosts.items():
         kind = (*its_drivers, *its_gpus, host in rented, *(design.of_host(host) for design in designs))
         if kind in seen:
             continue
         seen.add(kind)
-        for driver, new_gpu in product(drivers, [None, *(gpu for gpu in models if gpu not in its_gpus)]):
+        # Nobody should buy a card to learn what renting one can tell.
+        others = [gpu for gpu in models if gpu not in its_gpus and (host in rented or not any_rented)]
+        for driver, new_gpu in product(drivers, [None, *others]):
             # A rented host has the new model in place of its own.
             kept = () if new_gpu and host in rented else tuple(its_gpus)
             gpus = (*kept, new_gpu) if new_gpu else kept

@@ -75,6 +75,7 @@ def _cells(points: Points) -> pd.DataFrame:
     by_rate = cells["by_rate"]
     return cells[[*CASE, "environment", "gpu", "place"]].assign(
         trials=np.bincount(rows[points.trials["point"]]),
+        odd_trials=np.bincount(rows[points.trials["point"]], points.measured.limited).astype(int),
         unit=np.where(by_rate, "samples_per_second", "seconds"),
         value=times["ratio"].mask(by_rate, 1 / times["ratio"]),
         low=times["low"].mask(by_rate, 1 / times["high"]),

@@ -28,7 +28,11 @@ def findings(found: Attribution, case: tuple[str, str]) -> list[Block]:
 
 def _span(row: Any, beside_gpus: bool) -> str:
     name = f"{row.factor} on the CPU" if row.on_cpu and beside_gpus else row.factor
-    noise = " That is within the noise." if not row.clear and pd.notna(row.low) else ""
+    noise = ""
+    if not row.clear and pd.notna(row.low):
+        noise = (
+            " That is within the noise." if row.low <= 1 else " As the widest of many pairs, it may be noise."
+        )
     return f"{name}: {row.slow} takes {ratio_of(row)} the time of {row.fast}.{noise}"
 
 
@@ -45,14 +49,12 @@ def _against_cpu(row: Any) -> str:
 
 def interaction(row: Any) -> str:
     level = row.level if row.factor == "environment" else f"driver {row.level}"
-    here, there = (f"{getattr(row, side)}, {ratio_of(row, f'{side}_')}" for side in ("here", "there"))
+    here, there = (row.here, ratio_of(row, "here_")), (row.there, ratio_of(row, "there_"))
     if row.opposite:
-        helped, hurt = (here, there) if row.here_ratio < 1 else (there, here)
-        text = f"against {row.reference}, {level} helps {helped}, and hurts {hurt}."
+        (helped, gain), (hurt, loss) = (here, there) if row.here_ratio < 1 else (there, here)
+        text = f"{level} helps {helped} and hurts {hurt}: it takes {gain} and {loss} the time of {row.reference}."
     else:
-        text = (
-            f"the time of {level} over that of {row.reference} depends on the device: on {here}; on {there}."
-        )
+        text = f"{level} takes {here[1]} the time of {row.reference} with {here[0]}, but {there[1]} with {there[0]}."
     if row.reversal:
         first, second = (row.here, row.there) if row.level_ratio < 1 else (row.there, row.here)
         text += f" The ranking reverses: {first} is faster in {row.level}, and {second} in {row.reference}."

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from orchestrator.analysis.attribution.factors import natural
+from orchestrator.analysis.attribution.factors import MOST_HOSTS_BY_NAME, natural
 from orchestrator.report.document import Block, Paragraph, Table
 from orchestrator.report.text import with_interval
 from orchestrator.store.records import CPU, SKIPPED
@@ -10,7 +10,7 @@ from orchestrator.store.records import CPU, SKIPPED
 _WIDTH = 80
 _GAP = 2
 _MOST_ACROSS = 6
-_MOST_DOWN = 30
+_MOST_SHOWN = 30
 _WIDEST_LABEL = 36
 
 
@@ -40,18 +40,39 @@ def tables(cells: pd.DataFrame, trials: pd.DataFrame) -> list[Block]:
     for cell in cells.itertuples():
         texts[cell.environment, cell.place] = with_interval(cell.value, cell.low, cell.high, unit="")
     on_cpu = set(trials.loc[trials["gpu"] == CPU, "place"])
-    down = sorted(trials["environment"].unique(), key=natural)
-    across = sorted(trials["place"].unique(), key=lambda place: (place in on_cpu, natural(place)))
-    corner = "environment"
-    if len(across) > max(_MOST_ACROSS, len(down)):
-        corner, down, across = "device", across, down
-        texts = {(place, environment): text for (environment, place), text in texts.items()}
-    rest: list[Block] = []
-    if max(len(down), len(across)) > _MOST_DOWN:
-        down, across = down[:_MOST_DOWN], across[:_MOST_DOWN]
-        rest = [Paragraph(f"Only the first {_MOST_DOWN} are shown; --format json has every cell.")]
-    columns = [[name, *(texts.get((row, name), "not run") for row in down)] for name in across]
-    return [*(_table([[corner, *down], *piece]) for piece in _pieces([corner, *down], columns)), *rest]
+    environments = sorted(trials["environment"].unique(), key=natural)
+    places = sorted(trials["place"].unique(), key=lambda place: (place in on_cpu, natural(place)))
+    whole = _grid("environment", environments, {place: place for place in places}, texts)
+    if len(whole) > 1 and 1 < trials["host"].nunique() <= MOST_HOSTS_BY_NAME:
+        return [
+            table
+            for host, its in trials.groupby("host")
+            for table in _grid(
+                f"on {host}",
+                environments,
+                {place: place.replace(f" on {host}", "") for place in places if its["place"].eq(place).any()},
+                texts,
+            )
+        ]
+    if len(places) > max(_MOST_ACROSS, len(environments)):
+        turned = {(place, environment): text for (environment, place), text in texts.items()}
+        return _grid("device", places, {name: name for name in environments}, turned)
+    return whole
+
+
+def _grid(
+    corner: str, down: list[str], across: dict[str, str], texts: dict[tuple[str, str], str]
+) -> list[Block]:
+    """`across` gives each column's title."""
+    labels = [corner, *down[:_MOST_SHOWN]]
+    columns = [
+        [title, *(texts.get((row, name), "not run") for row in labels[1:])]
+        for name, title in list(across.items())[:_MOST_SHOWN]
+    ]
+    blocks: list[Block] = [_table([labels, *piece]) for piece in _pieces(labels, columns)]
+    if max(len(down), len(across)) > _MOST_SHOWN:
+        blocks.append(Paragraph(f"Only the first {_MOST_SHOWN} are shown; --format json has every cell."))
+    return blocks
 
 
 def _pieces(labels: list[str], columns: list[list[str]]) -> list[list[list[str]]]:

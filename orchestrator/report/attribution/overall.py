@@ -15,7 +15,16 @@ _MOST_ROWS = 12  # for each factor
 
 def answer(found: Attribution) -> str:
     spans = _main(found.spans.merge(found.headline), found)
-    sentences = [_size(factor, rows) for factor, rows in spans.groupby("factor", sort=False)]
+    by_factor = list(spans.groupby("factor", sort=False))
+    sizes = [_size(factor, rows) for factor, rows in by_factor if not _is_noise(rows)]
+    count = len(spans[CASE].drop_duplicates())
+    opening = f"Across {count:,} scenarios, the time" if count > 1 else "The time"
+    sentences = [f"{opening} changes {listed(sizes, most=len(sizes))}."] if sizes else []
+    sentences += [
+        f"No effect of {factor} stands out from the noise, which could hide one of {figure(rows['high'].max())}x."
+        for factor, rows in by_factor
+        if _is_noise(rows)
+    ]
     sentences += [_larger(spans), _joined(spans), _unmeasured(found, spans), _interactions(found)]
     slower = found.against_cpu.merge(found.headline).query("high < 1")
     if len(slower):
@@ -28,15 +37,19 @@ def _main(frame: pd.DataFrame, found: Attribution) -> pd.DataFrame:
     return frame[frame["on_cpu"] == found.points.table["on_cpu"].all()]
 
 
+def _is_noise(rows: pd.DataFrame) -> bool:
+    return not rows["clear"].any() and rows["low"].notna().all()
+
+
 def _size(factor: str, rows: pd.DataFrame) -> str:
-    if not rows["clear"].any() and rows["low"].notna().all():
-        most = figure(rows["high"].max())
-        return f"No effect of {factor} stands out from the noise, which could hide one of up to {most}x."
     if len(rows) == 1:
-        return f"The choice of {factor} changes the time by {ratio_of(next(rows.itertuples()))}."
+        return f"by {ratio_of(next(rows.itertuples()))} with {factor}"
     least, most = figure(rows["ratio"].min()), figure(rows["ratio"].max())
-    size = f"{least}x" if least == most else f"{least}x to {most}x"
-    return f"The choice of {factor} changes the time by {size} in {len(rows):,} scenarios."
+    if (~rows["clear"] & rows["low"].notna()).any():
+        return (
+            f"by up to {figure(rows.loc[rows['clear'] | rows['low'].isna(), 'ratio'].max())}x with {factor}"
+        )
+    return f"by {least}x with {factor}" if least == most else f"by {least}x to {most}x with {factor}"
 
 
 def _larger(spans: pd.DataFrame) -> str:
@@ -89,7 +102,9 @@ def _interactions(found: Attribution) -> str:
     if rows["opposite"].any():
         row = next(rows[rows["opposite"]].itertuples())
         helped, hurt = (row.here, row.there) if row.here_ratio < 1 else (row.there, row.here)
-        text += f": in {row.scenario}, {row.level} helps {helped} and hurts {hurt}"
+        where = f" in {row.scenario}," if len(rows[CASE].drop_duplicates()) > 1 else ""
+        text += f":{where} against {row.reference}, {row.level} helps {helped} and hurts {hurt}"
+    text += ", if single figures can be trusted" if rows["low"].isna().all() else ""
     reversed_in = rows[rows["reversal"]]
     return f"{text}." + (
         f" Which device is faster reverses in {cases(reversed_in)}." if len(reversed_in) else ""
