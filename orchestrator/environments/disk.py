@@ -12,11 +12,16 @@ from orchestrator.report.text import size
 
 # Installed bytes for each byte downloaded: a little above the largest among the pinned environments.
 _CPU_GROWTH = 3.5
-_CUDA_GROWTH = 2.8
+_CONDA_CUDA_GROWTH = 2.8
+_WHEEL_CUDA_GROWTH = 1.8
 
 
 def installed_bytes(lock: Lock, cuda: bool) -> int:
-    return round(lock.cpu.download_bytes * _CPU_GROWTH + cuda * lock.cuda.download_bytes * _CUDA_GROWTH)
+    total = lock.cpu.download_bytes * _CPU_GROWTH
+    if cuda:
+        total += sum(package.size for package in lock.cuda.conda) * _CONDA_CUDA_GROWTH
+        total += sum(package.size for package in lock.cuda.pip) * _WHEEL_CUDA_GROWTH
+    return round(total)
 
 
 def require_room(name: str, needs: Iterable[tuple[Path, int]]) -> None:
