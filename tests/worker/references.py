@@ -6,11 +6,10 @@ FIRST_LOSS = {
     "gridsearch-tiny": 0.6733431,
     "bilstm-regression": 1.157909,
     "cnn-cifar": 2.288836,
-    "resnet50": 0,
 }
 # The gradient norm and the last loss of the curve.
 UNTIMED_PASS = {
-    "lstm-small": (0, 0),
-    "mlp-notmnist": (0, 0),
+    "lstm-small": (0.3562869, 0.95018),
+    "mlp-notmnist": (9.519534, 2.12185),
     "gridsearch-tiny": (0.2189088, 0.69031),
 }
