@@ -92,13 +92,12 @@ def parts(frame: pd.DataFrame) -> Section:
     frame = frame[frame["part"] != "interaction"].fillna({"label": ""})  # it stands outside the product
     gaps = list(frame.groupby(["label", "scenario", "variant"], sort=False))
     shown = sorted(gaps, key=lambda gap: (gap[0][2] != "base", gap[0][1]))[:_MOST_CHARTS]
-    is_one_pair = frame["label"].nunique() == 1
-    steps = {
-        ("" if is_one_pair else f"{label}: ") + case_name(scenario, variant): _steps(gap)
-        for (label, scenario, variant), gap in shown
-    }
-    scale = [bar for bars in steps.values() for bar in bars]
-    charts = [Chart(title, _ratio_chart(bars, scale)) for title, bars in steps.items()]
+    steps = [_steps(gap) for _, gap in shown]
+    scale = [bar for bars in steps for bar in bars]
+    charts = [
+        Chart(case_name(*case), _ratio_chart(bars, scale), subtitle=label)
+        for ((label, *case), _), bars in zip(shown, steps, strict=True)
+    ]
     note = (
         "The parts multiply to the total. Software is blue and hardware amber. "
         "Factors joined by + changed together, so the data cannot tell them apart."

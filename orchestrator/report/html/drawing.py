@@ -50,6 +50,7 @@ class Chart:
     title: str
     svg: Markup
     legend: dict[str, str] = field(default_factory=dict)  # label to colour; in HTML, where it can wrap
+    subtitle: str = ""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from orchestrator.report.document import Block, Bullets, Document, Heading, Paragraph
-from orchestrator.report.html import bars, cost, curves, heat_map, provenance
+from orchestrator.report.html import bars, cost, curves, heat_map, provenance, widest_gaps
 from orchestrator.report.html.drawing import Section, house_style
 from orchestrator.report.text import printable
 
@@ -24,7 +24,10 @@ _MOST_LINKS = 18
 
 
 def render(document: Document) -> str:
-    frames = {name: frame for name, frame in document.frames.items() if not frame.empty}
+    frames = dict(document.frames)
+    if "effects" in frames and "parts" not in frames:
+        frames["parts"] = widest_gaps.parts(frames["trials"])
+    frames = {name: frame for name, frame in frames.items() if not frame.empty}
     with house_style():
         sections = [draw(frames[name]) for name, draw in _SECTIONS if name in frames]
         if "trials" in frames and "cost" not in frames:
