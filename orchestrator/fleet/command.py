@@ -17,7 +17,7 @@ from orchestrator.fleet.summary import Forecast, Problems
 from orchestrator.plan.estimate import estimate
 from orchestrator.plan.options import MatrixOptions
 from orchestrator.progress import say
-from orchestrator.report.document import Command, Document, Heading, Paragraph
+from orchestrator.report.document import Block, Command, Document, Heading, Paragraph
 from orchestrator.report.text import size
 from orchestrator.store.sources import read_runs
 from orchestrator.store.writing import claimed
@@ -115,7 +115,7 @@ def _plan_for_nodes(fleet: Fleet) -> Document:
         "declares them: each job finds its own cards, and applies --gpus and the skips to those."
     )
     first = shlex.join(nodes.submission(fleet, usable[0]))
-    closing = [Paragraph(note), Heading(f"The job of {usable[0].name}"), Command(first)]
+    closing: list[Block] = [Paragraph(note), Heading(f"The job of {usable[0].name}"), Command(first)]
     return summary.plan({node.name: with_cards(node.gpus) for node in usable}, problems, "node", closing)
 
 

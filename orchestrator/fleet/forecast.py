@@ -28,7 +28,7 @@ def of_node(options: MatrixOptions, gpu_types: tuple[str, ...]) -> Run:
         devices=devices,
         environments=planned.environments,
         cases=planned.cases,
-        cells=planning._cells(planned, devices, None),
+        cells=planning.cells_of(planned, devices, None),
     )
 
 

@@ -40,7 +40,8 @@ def test_training_on_two_nodes_ends_in_one_report(nodes, slurm):
 def test_after_a_kill_halfway_no_trial_is_lost_or_counted_twice_and_like_repeats_the_fleet(nodes, slurm):
     process = nodes.start_and_hold_halfway(BOTH)
     before = {name: nodes.lines(name) for name in BOTH}
-    process.kill()
+    process.send_signal(signal.SIGHUP)  # a closed terminal kills the command, and cancels nothing
+    assert process.wait() == -signal.SIGHUP
     slurm("scancel", "--signal=KILL", "--full", *listed(slurm, nodes, "%i", "--nodelist=n1"))
     until(lambda: listed(slurm, nodes, "%N") == ["n2"])
 
