@@ -57,27 +57,23 @@ def test_two_runs_of_one_machine_blame_no_factor(tmp_path, compare):
 
 
 @pytest.mark.parametrize(
-    ("slower", "likelier", "words"),
+    ("slower", "words"),
     [
-        ({"matmul": 3, "memory": 2, "transfer": 2}, "gpu", "The GPU is the likelier cause on cnn"),
-        ({"matmul": 0.3, "host": 2.1}, "host", "The host is the likelier cause on cnn"),
-        ({"transfer": 4}, "link", "The link to the GPU is the likelier cause on cnn"),
-        ({"matmul": 2, "host": 2}, "either", "The probes cannot tell on cnn"),
-        ({"host": 1.1}, "neither", "No probe differs enough"),
+        ({"matmul": 3, "memory": 2, "transfer": 2}, "The GPU is the likelier cause on cnn"),
+        ({"matmul": 0.3, "host": 2.1}, "The host is the likelier cause on cnn"),
+        ({"transfer": 4}, "The link to the GPU is the likelier cause on cnn"),
+        ({"matmul": 2, "host": 2}, "The probes cannot tell on cnn"),
+        ({"host": 1.1}, "No probe differs enough"),
     ],
 )
-def test_the_probes_name_what_differs_enough_to_account_for_the_gap(
-    tmp_path, compare, slower, likelier, words
-):
+def test_the_probes_name_what_differs_enough_to_account_for_the_gap(tmp_path, compare, slower, words):
     local = machine(tmp_path / "local", "GTX 1080", {"cnn": 10} | {f"probe-{it}": 1 for it in PROBES})
     cloud = machine(
         tmp_path / "cloud", "V100", {"cnn": 20} | {f"probe-{it}": slower.get(it, 1) for it in PROBES}
     )
-    result = orchestrator.compare(local, cloud)
-    assert list(result.causes["likelier"]) == [likelier]
-    assert parts_of(result, "cloud") == approx({"total": 2, "gpu+host": 2})
-    assert list(result.totals["ratio"]) == approx([2])
-    assert words in compare(local, cloud)
+    said = compare(local, cloud)
+    assert words in said
+    assert "2.00x slower = 2.00x gpu+host" in said
 
 
 def test_a_noisy_probe_keeps_its_cause_open(tmp_path):

@@ -46,3 +46,8 @@ def test_tables_that_name_one_host_are_warned_about(tmp_path, compare):
     for gpu, seconds in (("K80", 30), ("T4", 10)):
         table(gpu, seconds=[seconds], host="ubuntu").to_csv(tmp_path / f"{gpu}.csv", index=False)
     assert "If they are two machines, give them two names." in compare("K80.csv", "T4.csv")
+
+
+def test_single_figures_that_nearly_agree_name_no_leader():
+    result = orchestrator.compare(table("K80", seconds=[100]), table("T4", seconds=[101]))
+    assert result.best.set_index("by").loc["time", "doubt"] == "too close to call"

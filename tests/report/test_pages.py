@@ -2,7 +2,6 @@ import re
 from html import unescape
 
 import pandas as pd
-import pytest
 
 import orchestrator
 from orchestrator.report import html
@@ -65,3 +64,17 @@ def test_a_short_stall_survives_the_thinning_of_a_long_series(tmp_path):
     runs = [write_run(tmp_path / name / "run", {("cnn", "tf", "T4"): trials}) for name in "ab"]
     lines = telemetry_frame.frame(runs).groupby("label")["value"]
     assert (list(lines.size()), list(lines.max())) == ([120, 120], [11, 11])
+
+
+def test_an_effect_is_drawn_for_each_device_only_where_they_disagree():
+    effects = pd.DataFrame(
+        [
+            *[("alike", within, 1.2) for within in ("", "K80", "T4")],
+            *[("reversed", within, ratio) for within, ratio in (("", 1), ("K80", 2), ("T4", 0.5))],
+        ],
+        columns=["scenario", "within", "ratio"],
+    ).assign(variant="base", factor="environment", level="new", reference="old")
+    effects = effects.assign(low=effects["ratio"] * 0.99, high=effects["ratio"] * 1.01)
+    page = html.render(Document("", "", frames={"effects": effects, "parts": pd.DataFrame()}))
+    labels = [word for word in chart(page, "environment") if not word[0].isdigit()]
+    assert labels == ["alike", "reversed", "reversed, K80", "reversed, T4"]

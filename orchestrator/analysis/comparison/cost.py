@@ -7,7 +7,7 @@ from itertools import permutations
 import pandas as pd
 
 from orchestrator.analysis.comparison.choices import CASE, CELL, good
-from orchestrator.analysis.comparison.gaps import direction
+from orchestrator.analysis.comparison.gaps import DRIFT, direction
 from orchestrator.analysis.comparison.rates import Prices, Rate, rate
 from orchestrator.analysis.comparison.times import Key, Times
 from orchestrator.analysis.ratios import Ratio
@@ -99,15 +99,17 @@ class Offers:
         (leader, least), *others = sorted(
             zip(offers, weights, strict=True), key=lambda it: it[0].pace * it[1]
         )
-        unbeaten = [
-            offer
-            for offer, weight in others
-            if not (self._exceeds(offer, leader, weight / least) if least else weight)
-        ]
-        candidates = [offer.choice for offer in (leader, *unbeaten)]
-        if any(math.isnan(self._ratios[offer.key, leader.key].low) for offer in unbeaten):
-            return candidates, SINGLE_FIGURES
-        return candidates, TOO_CLOSE if unbeaten else None
+        candidates, doubts = [leader.choice], set()
+        for offer, weight in others:
+            if weight and not least:  # what is free beats any price
+                continue
+            times = weight / least if least else 1
+            if not least or not self._exceeds(offer, leader, times):
+                found = self._ratios[offer.key, leader.key]
+                looks_beaten = least and math.isnan(found.low) and found.ratio * times > 1 + DRIFT
+                candidates.append(offer.choice)
+                doubts.add(SINGLE_FIGURES if looks_beaten else TOO_CLOSE)
+        return candidates, TOO_CLOSE if TOO_CLOSE in doubts else next(iter(doubts), None)
 
     def _is_outrun_cpu(self, offer: Offer, offers: list[Offer]) -> bool:
         """A CPU stays in the running only where no GPU of its side is clearly faster."""

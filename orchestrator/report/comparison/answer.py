@@ -105,7 +105,8 @@ def _spread(result: Comparison, slow: str, fast: str) -> list[str]:
             f"{figure(case.ratio)}x on {case_name(case.scenario, case.variant)}"
             for case in cases.iloc[[0, -1]].itertuples()
         )
-        found.append(f"The gap depends on the job: from {least} to {most}. Go by the one most like yours.")
+        claim = "The single figures range" if cases["low"].isna().any() else "The gap depends on the job:"
+        found.append(f"{claim} from {least} to {most}. Go by the scenario most like your job.")
     cells = of_pair(result.cells, slow, fast)
     upsets = cells.loc[[direction(cell.low, cell.high, cell.basis) < 0 for cell in cells.itertuples()]]
     if not upsets.empty:

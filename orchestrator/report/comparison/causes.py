@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from orchestrator.analysis.comparison.choices import CASE, training
@@ -39,12 +40,21 @@ def blocks(result: Comparison, sides: Sequence[Side]) -> list[Block]:
         found.append(
             Bullets([f"{case_name(*case)}: {explanation.sentence(its)}" for case, its in parts.groupby(CASE)])
         )
-        found += map(Paragraph, filter(None, parts["assumed"].dropna().unique()))
+        found += map(
+            Paragraph, filter(None, [*parts["assumed"].dropna().unique(), _other_totals(result, parts)])
+        )
         found += _evidence(of_pair(result.probes, slow, fast), of_pair(result.causes, slow, fast))
     found += _probe_recipe(result, sides)
     if not result.parts.empty:
         found += further_runs.blocks(training(result.trials), [run for side in sides for run in side.runs])
     return found
+
+
+def _other_totals(result: Comparison, parts: pd.DataFrame) -> str:
+    both = parts[parts["part"] == "total"].merge(result.scenarios, on=[*PAIR, *CASE])
+    if np.allclose(both["ratio_x"], both["ratio_y"], rtol=0.01):
+        return ""
+    return "These totals differ from those above: a split holds fixed what the sides share, such as a host."
 
 
 def _evidence(probes: pd.DataFrame, causes: pd.DataFrame) -> list[Block]:
@@ -66,7 +76,8 @@ def _evidence(probes: pd.DataFrame, causes: pd.DataFrame) -> list[Block]:
 
 def _probe_recipe(result: Comparison, sides: Sequence[Side]) -> list[Block]:
     """Probes are matched on environment too, so the command names one that both sides ran."""
-    unprobed = result.causes[result.causes["likelier"] == UNPROBED].merge(result.cells)
+    joined = result.parts.loc[result.parts["part"].astype(str).str.contains("gpu+host", regex=False), PAIR]
+    unprobed = result.causes[result.causes["likelier"] == UNPROBED].merge(joined).merge(result.cells)
     sources = {it.name: it.source for side in sides for stored in side.runs for it in stored.run.environments}
     if unprobed.empty or not all(side.runs for side in sides):
         return []

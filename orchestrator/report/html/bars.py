@@ -22,6 +22,7 @@ from orchestrator.report.html.drawing import (
     Section,
     inline,
     labelled_rows,
+    main_cases,
     shown_of,
 )
 from orchestrator.report.text import case_name, with_interval
@@ -74,17 +75,27 @@ def ratios(frame: pd.DataFrame) -> Section:
 
 def effects(frame: pd.DataFrame) -> Section:
     frame = _drawable(frame).fillna({"within": ""})
-    frame = frame.assign(is_variant=frame["variant"] != "base", is_within=frame["within"] != "")
-    contrasts = list(frame.groupby(["factor", "level", "reference"], sort=False, dropna=False))
-    largest = sorted(contrasts, key=lambda contrast: -np.log(contrast[1]["ratio"]).abs().mean())
-    rows = {
-        f"{factor}: {level} against {reference}": _effect_bars(group, _colour(factor))
-        for (factor, level, reference), group in largest[:_MOST_CHARTS]
-    }
-    scale = [bar for bars in rows.values() for bar in bars]
+    contrasts = sorted(
+        _telling(main_cases(frame)).groupby(["factor", "level", "reference"], sort=False, dropna=False),
+        key=lambda it: (-it[1]["scenario"].nunique(), -np.log(it[1]["ratio"]).abs().mean()),
+    )
+    shown = [(*names, _effect_bars(rows, _colour(names[0]))) for names, rows in contrasts[:_MOST_CHARTS]]
+    scale = [bar for *_, bars in shown for bar in bars]
+    charts = [
+        Chart(factor, _ratio_chart(bars, scale), subtitle=f"{level} against {reference}")
+        for factor, level, reference, bars in shown
+    ]
     note = "Time with the first, as a ratio of time with the second. Thin lines are 95% intervals."
-    charts = [Chart(title, _ratio_chart(bars, scale)) for title, bars in rows.items()]
     return Section("Effects", note + shown_of(len(scale), len(frame), "effects"), charts)
+
+
+def _telling(effects: pd.DataFrame) -> pd.DataFrame:
+    """The average effects; and those within one level where they disagree, or there is no average."""
+    is_average = effects["within"].eq("")
+    same = [effects[name].fillna("") for name in ("scenario", "variant", "factor", "level", "reference")]
+    low, high = (effects[end].fillna(effects["ratio"]).groupby(same) for end in ("low", "high"))
+    disagree = low.transform("max") > high.transform("min")
+    return effects[is_average | disagree | ~is_average.groupby(same).transform("any").astype(bool)]
 
 
 def parts(frame: pd.DataFrame) -> Section:
@@ -116,7 +127,7 @@ def _colour(factor: str) -> str:
 
 
 def _effect_bars(contrast: pd.DataFrame, colour: str) -> list[_Bar]:
-    first = contrast.sort_values(["is_variant", "is_within"], kind="stable").head(_MOST_ROWS)
+    first = contrast.sort_values("within", key=lambda within: within != "", kind="stable").head(_MOST_ROWS)
     bars = []
     for row in first.sort_values(["scenario", "variant"], kind="stable").itertuples():
         label = case_name(row.scenario, row.variant) + (f", {row.within}" if row.within else "")

@@ -52,10 +52,10 @@ def of_runs(trials: pd.DataFrame) -> Section:
     """For runs that were given a price. One job pays for its whole host."""
     if "price_per_hour" not in trials or trials["price_per_hour"].isna().all():
         return Section(_TITLE, "", [])
+    trials = trials.assign(label=places(trials) + ", " + trials["environment"])
     timed = trials[trials["status"].eq("ok") & trials["kind"].ne("probe") & trials["price_per_hour"].notna()]
-    timed = main_cases(timed.assign(label=places(timed) + ", " + timed["environment"]))
     rows = []
-    for (*case, label), cell in timed.groupby([*_CASE, "label"]):
+    for (*case, label), cell in main_cases(timed).groupby([*_CASE, "label"]):
         hours = typical(cell).value / 3600
         watts = cell["power_watts"].median() if "power_watts" in cell else math.nan
         rows.append((*case, label, hours * cell["price_per_hour"].mean(), hours * watts))

@@ -46,7 +46,7 @@ def section(trials: pd.DataFrame) -> Section:
         _chart(case_name(*case), its.fillna({"environment": "unknown"}), across, down)
         for case, its in shown.groupby(["scenario", "variant"])
     ]
-    note = "Time for an epoch (or one unit of work), and its ratio to the fastest cell. Darker is slower."
+    note = "Seconds for an epoch, or samples a second, and the time against the fastest. Darker is slower."
     return Section("Environment by device", note + shown_of(len(charts), len(cases), "cases"), charts)
 
 

@@ -1,9 +1,11 @@
 """Puts the answer, the charts that the document's frames allow, and its blocks on one page."""
 
+import re
 from importlib.metadata import version
 from itertools import takewhile
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from orchestrator.report.document import Block, Bullets, Document, Heading, Paragraph
 from orchestrator.report.html import bars, cost, curves, heat_map, provenance, widest_gaps
@@ -21,6 +23,8 @@ _SECTIONS = (
 )
 _MOST_TABLE_ROWS = 300
 _MOST_LINKS = 18
+_LONGEST_HEADLINE = 160
+_WITH_INTERVAL = re.compile(r"([\d.]+x? )(\([\d.]+-[\d.]+\))")
 
 
 def render(document: Document) -> str:
@@ -42,7 +46,8 @@ def render(document: Document) -> str:
         blocks += provenance.blocks(frames["trials"])
     template = _templates().get_template("page.html")
     return template.render(
-        document=document,
+        title=document.title,
+        answer=_sentences(document.answer),
         opening=opening,
         sections=sections,
         blocks=blocks,
@@ -50,6 +55,17 @@ def render(document: Document) -> str:
         most_rows=_MOST_TABLE_ROWS,
         version=version("orchestrate"),
     )
+
+
+def _sentences(answer: str) -> list[str]:
+    """Of a long answer, only the first sentence is set large."""
+    return re.split(r"(?<=\.) ", answer, maxsplit=1) if len(answer) > _LONGEST_HEADLINE else [answer]
+
+
+def _unbroken(cell: str) -> str:
+    """A narrow column would break an interval at its hyphen."""
+    parts = _WITH_INTERVAL.fullmatch(cell)
+    return Markup('{}<span class="interval">{}</span>').format(*parts.groups()) if parts else cell
 
 
 def _contents(sections: list[Section], blocks: list[Block]) -> dict[str, str]:
@@ -69,4 +85,5 @@ def _templates() -> Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
+    templates.filters["unbroken"] = _unbroken
     return templates
