@@ -66,7 +66,7 @@ def document(trials: pd.DataFrame, sources: Sequence[str], runs: Sequence[Stored
 
 def _cases(found: Attribution, trials: pd.DataFrame, runs: Sequence[StoredRun]) -> list[Block]:
     summaries = {(one.scenario, one.variant): one.summary for stored in runs for one in stored.run.cases}
-    outcomes = trials.drop_duplicates([*CASE, "environment", "place", "status"])
+    outcomes = trials[[*CASE, "environment", "place", "status", "gpu", "host", "kind"]].drop_duplicates()
     first = outcomes[outcomes["status"] == "ok"].drop_duplicates(CASE)
     order = sorted(
         first.itertuples(),

@@ -12,6 +12,7 @@ _FORMS = {
     )
     for mark, other in ((".", ","), (",", "."))
 }
+_PLAIN = re.compile(r"\d+\.(\d\d?|\d{4,})", re.ASCII)  # nearly every time; three decimals may be thousands
 _TO_PYTHON = {
     ".": str.maketrans("", "", "," + _GAPS),
     ",": str.maketrans(",", ".", "." + _GAPS),
@@ -22,6 +23,8 @@ Readings = dict[str, float]  # by the decimal mark that gives each
 
 def readings(text: str) -> Readings:
     """What the text means with a decimal point, and with a decimal comma. Empty if it is no number."""
+    if _PLAIN.fullmatch(text):
+        return {".": float(text)}
     text = text.replace("\u2212", "-")
     return {
         mark: float(text.translate(_TO_PYTHON[mark])) for mark, form in _FORMS.items() if form.fullmatch(text)

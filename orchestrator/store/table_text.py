@@ -5,7 +5,9 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
+from operator import ne
 from pathlib import Path
 
 import pandas as pd
@@ -44,6 +46,7 @@ _BY_LETTERS = {name.replace("_", ""): name for name in KNOWN} | {
 _RULE = re.compile(r"[\s:+=|-]*")  # also the line under a Markdown header
 
 
+@lru_cache(maxsize=1024, typed=True)
 def column_name(text: object) -> str:
     words = re.findall(r"[^\W_]+", str(text).lower())
     return _BY_LETTERS.get("".join(words), "_".join(words))
@@ -123,7 +126,7 @@ def _is_data(fields: list[str], header: list[str]) -> bool:
     if joined.startswith("#") and sum(map(bool, fields)) < len(REQUIRED) + 1:
         return False
     # Files joined end to end repeat their header.
-    return "environment" not in joined.lower() or [column_name(field) for field in fields] != header
+    return len(fields) != len(header) or any(map(ne, map(column_name, fields), header))
 
 
 def _fit_to_header(rows: dict[int, list[str]], header: list[str], separator: str) -> None:

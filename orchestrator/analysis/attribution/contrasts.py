@@ -91,6 +91,8 @@ class Design:
 
     def _together(self, model: Additive, classes: Codes) -> Iterator[tuple[str, str, str, Floats]]:
         """Islands are the points that single factors connect. Each is joined to the most alike before it."""
+        if not classes.any():
+            return
         islands = codes(*classes.T)
         kinds = classes[firsts(islands)]
         for island, neighbour in _spanning_tree(kinds):

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from orchestrator.analysis.coding import Codes, Floats, codes
+from orchestrator.analysis.coding import Codes, Floats
 from orchestrator.analysis.measurements import averaging
 
 NEGLIGIBLE = 1e-7
@@ -44,8 +44,9 @@ class Additive:
 
     def classes(self, factor: int) -> Codes:
         """Two levels can be compared, free of the other factors, if they are in one class."""
+        seen: dict[bytes, int] = {}
         rounded = np.round(self.doubt[self.of(factor)], 6) + 0.0
-        return codes(np.array([row.tobytes() for row in rounded], dtype=object))
+        return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in rounded])
 
     def mix(self, factor: int, points: Codes, shares: Floats | None = None) -> Floats:
         """The contrast that averages this factor's coefficients over the points."""

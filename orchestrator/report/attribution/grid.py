@@ -44,16 +44,12 @@ def tables(cells: pd.DataFrame, trials: pd.DataFrame) -> list[Block]:
     places = sorted(trials["place"].unique(), key=lambda place: (place in on_cpu, natural(place)))
     whole = _grid("environment", environments, {place: place for place in places}, texts)
     if len(whole) > 1 and 1 < trials["host"].nunique() <= MOST_HOSTS_BY_NAME:
-        return [
-            table
-            for host, its in trials.groupby("host")
-            for table in _grid(
-                f"on {host}",
-                environments,
-                {place: place.replace(f" on {host}", "") for place in places if its["place"].eq(place).any()},
-                texts,
-            )
-        ]
+        host_of = dict(zip(trials["place"], trials["host"], strict=True))
+        by_host: list[Block] = []
+        for host in sorted(set(host_of.values()), key=natural):
+            titles = {place: place.replace(f" on {host}", "") for place in places if host_of[place] == host}
+            by_host += _grid(f"on {host}", environments, titles, texts)
+        return by_host
     if len(places) > max(_MOST_ACROSS, len(environments)):
         turned = {(place, environment): text for (environment, place), text in texts.items()}
         return _grid("device", places, {name: name for name in environments}, turned)

@@ -34,4 +34,4 @@ def shortened(lines: list[str]) -> list[str]:
 
 
 def of_case(frame: pd.DataFrame, case: tuple[str, str]) -> pd.DataFrame:
-    return frame[(frame["scenario"] == case[0]) & (frame["variant"] == case[1])]
+    return frame[(frame["scenario"].to_numpy() == case[0]) & (frame["variant"].to_numpy() == case[1])]
