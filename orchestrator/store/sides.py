@@ -65,6 +65,9 @@ def trials_of(sides: Sequence[Side]) -> pd.DataFrame:
         runs = load(*(side.runs for side in stored))
         frames.append(runs.assign(side=runs["run"].map(side_of_run)))
     trials = pd.concat(frames, ignore_index=True)
+    for side in sides:
+        if not trials["side"].eq(side.name).any():
+            raise UserError(f"{side.path or side.name} holds no trial yet. `matrix --resume` finishes a run.")
     order = {side.name: number for number, side in enumerate(sides)}
     trials = trials.sort_values("side", key=lambda names: names.map(order), kind="stable", ignore_index=True)
     return trials.reindex(columns=[*dict.fromkeys([*trials.columns, *run_frame.COLUMNS, "power_watts"])])
@@ -72,6 +75,12 @@ def trials_of(sides: Sequence[Side]) -> pd.DataFrame:
 
 def _table(side: Side) -> pd.DataFrame:
     trials = load(side.source).assign(side=side.name)
+    for column in ("environment", "gpu"):
+        if blank := int(trials[column].isna().sum()):
+            raise UserError(
+                f"{side.path or side.name} leaves {column} blank in {blank} of its {len(trials)} rows. "
+                "compare needs it in every row: fill it in, or use `orchestrate report`."
+            )
     if "host_id" not in trials or trials["host_id"].isna().all():
         trials = trials.assign(host=side.name, host_id=side.name)  # sides are not known to share a host
     # Run 1 of one table is not run 1 of another.

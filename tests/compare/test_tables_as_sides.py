@@ -51,3 +51,10 @@ def test_tables_that_name_one_host_are_warned_about(tmp_path, compare):
 def test_single_figures_that_nearly_agree_name_no_leader():
     result = orchestrator.compare(table("K80", seconds=[100]), table("T4", seconds=[101]))
     assert result.best.set_index("by").loc["time", "doubt"] == "too close to call"
+
+
+@pytest.mark.parametrize("column", ["environment", "gpu"])
+def test_a_row_that_cannot_be_matched_is_refused(column):
+    blank = table("T4", seconds=[9, 10]).assign(**{column: ["known", None]})
+    with pytest.raises(orchestrator.UserError, match=f"side 2 leaves {column} blank in 1 of its 2 rows"):
+        orchestrator.compare(table("K80", seconds=[30]), blank)

@@ -168,3 +168,9 @@ def test_sources_that_make_no_comparison_are_refused(tmp_path, local, compare, s
     shutil.copytree(local, tmp_path / "copy")
     with pytest.raises(orchestrator.UserError, match=message):
         compare(*sources)
+
+
+def test_a_run_that_was_stopped_before_its_first_trial_is_refused(tmp_path, local, compare):
+    machine(tmp_path / "cloud", "T4", {"cnn": []})
+    with pytest.raises(orchestrator.UserError, match="cloud holds no trial yet"):
+        compare(local, "cloud")

@@ -68,6 +68,12 @@ def good(trials: pd.DataFrame) -> pd.DataFrame:
     return trials[trials["status"] == "ok"]
 
 
+def main_cases(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows of base scenarios, if there are any: variants would crowd them out of a report."""
+    is_base = frame["variant"] == "base"
+    return frame[is_base] if is_base.any() else frame
+
+
 def lineup(trials: pd.DataFrame) -> Lineup:
     """A side's CPU takes part only when some side has nothing else."""
     timed = good(training(trials))

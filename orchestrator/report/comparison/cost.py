@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from orchestrator.analysis.comparison.choices import CASE
+from orchestrator.analysis.comparison.choices import CASE, main_cases
 from orchestrator.analysis.comparison.cost import SINGLE_FIGURES, TOO_CLOSE, UNPRICED
 from orchestrator.analysis.comparison.rates import CARD
 from orchestrator.analysis.comparison.result import Comparison
@@ -16,20 +16,20 @@ from orchestrator.report.text import case_name, figure
 
 
 def findings(result: Comparison) -> list[str]:
-    by_cost = _contested(result, _main(result.best[result.best["by"] == "cost"]))
+    by_cost = _contested(result, main_cases(result.best[result.best["by"] == "cost"]))
     found = []
     for winner, cases in by_cost.dropna(subset="best").groupby("best", sort=False):
         where = "every scenario that was compared" if len(cases) == len(by_cost) > 1 else cases_in(cases)
         found.append(f"{winner} costs least for {where}{_basis(result.cost, winner)}.")
     leads = result.lineup.leads
-    for (bought, rented), cases in _main(result.break_even).groupby(["bought", "rented"], sort=False):
+    for (bought, rented), cases in main_cases(result.break_even).groupby(["bought", "rented"], sort=False):
         if bought in leads and rented in leads:
             found.append(f"Against renting {rented}, buying {bought} {_payback(cases)}.")
     return found
 
 
 def blocks(result: Comparison, currency: str) -> list[Block]:
-    costs = _main(result.cost)
+    costs = main_cases(result.cost)
     priced = costs["per_hour"].notna().any()
     found: list[Block] = []
     if not _contested(result, costs).empty:
@@ -37,14 +37,8 @@ def blocks(result: Comparison, currency: str) -> list[Block]:
     if priced or costs["watts"].notna().any():
         found += [Heading(f"Cost and energy of {work_in(costs)}"), _cost_table(costs, currency)]
     if not result.break_even.empty:
-        found += [Heading("Buy or rent"), *_break_even(_main(result.break_even))]
+        found += [Heading("Buy or rent"), *_break_even(main_cases(result.break_even))]
     return [*found, Heading("What this assumes"), Bullets(assumptions(result, currency))]
-
-
-def _main(frame: pd.DataFrame) -> pd.DataFrame:
-    """Base scenarios, if there are any. The JSON form has the variants too."""
-    is_base = frame["variant"] == "base"
-    return frame[is_base] if is_base.any() else frame
 
 
 def _contested(result: Comparison, frame: pd.DataFrame) -> pd.DataFrame:
@@ -67,7 +61,7 @@ def _best_table(result: Comparison, priced: bool) -> Table:
             case_name(*case),
             *(_verdict(row, costs[case]) for _, row in its[its["by"].isin(criteria)].iterrows()),
         ]
-        for case, its in _main(result.best).groupby(CASE)
+        for case, its in main_cases(result.best).groupby(CASE)
     ]
     return Table(["scenario", *(f"by {by}" for by in criteria)], rows)
 

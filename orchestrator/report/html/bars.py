@@ -10,6 +10,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from orchestrator.analysis.comparison.choices import main_cases
 from orchestrator.report.html.drawing import (
     AMBER,
     BLUE,
@@ -22,7 +23,6 @@ from orchestrator.report.html.drawing import (
     Section,
     inline,
     labelled_rows,
-    main_cases,
     shown_of,
 )
 from orchestrator.report.text import case_name, with_interval

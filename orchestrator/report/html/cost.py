@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from markupsafe import Markup
 
+from orchestrator.analysis.comparison.choices import main_cases
 from orchestrator.analysis.comparison.rates import CARD
 from orchestrator.analysis.ratios import typical
 from orchestrator.report.html.drawing import (
@@ -15,7 +16,6 @@ from orchestrator.report.html.drawing import (
     Section,
     inline,
     labelled_rows,
-    main_cases,
     shown_of,
 )
 from orchestrator.report.html.places import places

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
 from markupsafe import Markup
 from matplotlib import style
 from matplotlib.axes import Axes
@@ -106,12 +105,6 @@ def wrapped(label: str, length: int, lines: int) -> str:
     if len(pieces) > lines:
         pieces[lines - 1 :] = [f"…{' '.join(pieces)[-(length - 1) :]}"]
     return "\n".join(pieces)
-
-
-def main_cases(frame: pd.DataFrame) -> pd.DataFrame:
-    """The rows of base scenarios, if there are any: variants would crowd them out."""
-    is_base = frame["variant"] == "base"
-    return frame[is_base] if is_base.any() else frame
 
 
 def shown_of(shown: int, total: int, things: str) -> str:

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.patches import Rectangle
 
+from orchestrator.analysis.comparison.choices import main_cases
 from orchestrator.analysis.comparison.gaps import OUT_OF_MEMORY
 from orchestrator.analysis.ratios import typical
 from orchestrator.report.html.drawing import (
@@ -18,7 +19,6 @@ from orchestrator.report.html.drawing import (
     Section,
     canvas,
     inline,
-    main_cases,
     shown_of,
     wrapped,
 )

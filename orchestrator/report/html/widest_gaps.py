@@ -3,8 +3,8 @@
 import pandas as pd
 
 from orchestrator.analysis.attribution import explain
+from orchestrator.analysis.comparison.choices import main_cases
 from orchestrator.analysis.timing import timed
-from orchestrator.report.html.drawing import main_cases
 from orchestrator.report.html.places import places
 from orchestrator.store.records import CPU
 
