@@ -34,12 +34,13 @@ def _table(cells: pd.DataFrame) -> Table:
         [
             name,
             cell.environment,
-            *(f"{figure(time)} s" for time in (cell.slow_seconds, cell.fast_seconds)),
+            *map(figure, (cell.slow_seconds, cell.fast_seconds)),
             with_interval(cell.ratio, cell.low, cell.high),
         ]
         for name, cell in zip(with_work(cells), cells.itertuples(), strict=True)
     ]
-    return Table([f"{work_in(cells)} of", "environment", *cells[PAIR].iloc[0], "ratio"], rows)
+    seconds = [f"{choice}, s" for choice in cells[PAIR].iloc[0]]
+    return Table([f"{work_in(cells)} of", "environment", *seconds, "ratio"], rows)
 
 
 def _unmatched(missing: pd.DataFrame) -> list[str]:
