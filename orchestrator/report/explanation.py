@@ -104,8 +104,8 @@ def _case(case: tuple[str, str], parts: pd.DataFrame, isolated: pd.DataFrame, al
     for row in parts[parts["part"] == INTERACTION].itertuples():
         if abs(np.log(row.ratio)) > _NOTABLE_INTERACTION and not row.low <= 1 <= row.high:
             lines.append(
-                f"Interaction: the {product['part'].iloc[1]} part is {ratio_of(row)} as large when the rest is "
-                "the slow side's as when it is the fast side's. The parts above are averages of the two."
+                f"Interaction: the {product['part'].iloc[1]} part is {ratio_of(row)} as large on the "
+                "slow side as on the fast side. The parts above are averages of the two."
             )
     return [*blocks, *([Bullets(lines)] if lines else [])]
 

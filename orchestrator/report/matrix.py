@@ -100,7 +100,7 @@ def _reading(found: Attribution) -> list[str]:
         lines.append("Factors joined by + changed together, so any of them could be the cause.")
     if odd := int(found.cells["odd_trials"].sum()):
         lines.append(
-            f"Times are typical ones: {odd:,} of {found.cells['trials'].sum():,} trials lay far from the rest "
-            "of their cell and count for less, or for nothing."
+            f"Times are typical ones: {odd:,} of {found.cells['trials'].sum():,} trials lay far from the "
+            "rest of their cell and count for less, or for nothing."
         )
     return lines

@@ -43,7 +43,7 @@ _BY_LETTERS = {name.replace("_", ""): name for name in KNOWN} | {
     "samplessecond": "samples_per_second",
     "secondss": "seconds",
 }
-_RULE = re.compile(r"[\s:+=|-]*")  # also the line under a Markdown header
+_RULE = re.compile(r"[\s:+=|`-]*")  # also the line under a Markdown header, and a fence
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -20,6 +20,8 @@ _LABELS = (*REQUIRED, "variant", "host", "host_id", "driver", "run", "device", "
 _COUNTS = ("round", "batch_size", "samples")
 _MAY_BE_ABSENT = ("driver", "host")
 _BLANKS = {"", "-", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "null", "unknown"}
+_BLANKS |= {"#div/0!", "#ref!", "#value!", "#name?", "#num!"}  # a spreadsheet's failed formulas
+_FOOTERS = {"total", "totals", "grand total", "sum", "average", "mean", "median"}
 _SUCCESSES = {"ok", "success", "succeeded", "done", "complete", "completed", "pass", "passed"}
 _SMALLEST, _LARGEST = 1e-30, 1e30  # so that no ratio of two times overflows
 
@@ -59,6 +61,9 @@ def _normalised(table: pd.DataFrame, separator: str) -> pd.DataFrame:
     table = table.assign(**{name: _each(table[name], _label) for name in _LABELS if name in table})
     refuse(table["scenario"].isna(), lambda _: "the scenario is blank. Name it in every row.")
     table = _with_defaults(table)
+    if "lock_hash" not in table:  # the names of runs were not typed
+        for name in table.columns.intersection([*REQUIRED, "host"]):
+            _check_spelling(name, table[name], refuse)
     table = table.assign(**_times(table, separator, refuse), **_counts(table, refuse))
     return table.infer_objects()
 
@@ -74,6 +79,10 @@ def _with_checked_columns(table: pd.DataFrame) -> pd.DataFrame:
     if missing:
         found = ", ".join(map(str, table.columns[:30])) or "none"
         raise UserError(f"it has no column named {', nor '.join(missing)}. Its columns are: {found}.")
+    footer = _each(table["scenario"], lambda text: str(text).strip(" :").lower()).isin(_FOOTERS)
+    if footer.any():
+        named = _each(table["environment"], _label).notna() | _each(table["gpu"], _label).notna()
+        table = table[named | ~footer]
     if table.empty:
         raise UserError("it has a header but no rows.")
     return table
@@ -117,6 +126,16 @@ def _with_defaults(table: pd.DataFrame) -> pd.DataFrame:
 
 
 _Refuse = Callable[[pd.Series, Callable[[int], str]], None]
+
+
+def _check_spelling(name: str, column: pd.Series, refuse: _Refuse) -> None:
+    """A slip of case would make two GPUs of one, with an effect between them."""
+    first: dict[str, str] = {}
+    usual = _each(column, lambda text: first.setdefault(text.casefold(), text))
+    refuse(
+        column.notna() & (column != usual),
+        lambda row: f"{name} is {column[row]!r} here and {usual[row]!r} above. Spell it one way.",
+    )
 
 
 def _is_numbers(column: pd.Series) -> bool:

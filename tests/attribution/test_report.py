@@ -4,9 +4,12 @@ import shlex
 
 import pandas as pd
 import pytest
+import typer
 from rich.console import Console
+from typer.testing import CliRunner
 
 import orchestrator
+from orchestrator.cli import explain
 from orchestrator.report import matrix
 from orchestrator.report.data import as_json
 from orchestrator.report.terminal import show
@@ -173,6 +176,14 @@ def test_the_command_writes_each_format(orchestrate, tmp_path, format):
         assert pd.DataFrame(rows)["ratio"][0] == pytest.approx(1 / 1.4, rel=0.02)
     else:
         assert "The larger effect is gpu" in done.stdout
+
+
+def test_one_flag_takes_several_pairs(tmp_path):
+    exact(CROSSED).to_csv(tmp_path / "t.csv", index=False)
+    app = typer.Typer()
+    app.command(cls=explain.SeveralPairs)(explain.explain)
+    words = ["--slow", "env=e1", "gpu=K80", "--fast", "env=e2", "gpu=T4", str(tmp_path / "t.csv")]
+    assert "4.34x slower = 1.40x environment x 3.10x gpu" in CliRunner().invoke(app, words).stdout
 
 
 def test_the_explain_command_prints_the_product(orchestrate, tmp_path):

@@ -63,6 +63,7 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(
         ("a,e,g,1,5", "row 2 has 5 values"),
         ("a,e,1", "row 2 has 3 of the 4"),
         ('a,e,g,"1,234"\na,e,g,987', "row 2: .* could mean 1.234 or 1234"),
+        ("a,e,Tesla T4,1\na,e,tesla t4,1", "row 3: gpu is 'tesla t4' here and 'Tesla T4' above"),
         ("", "a header but no rows"),
     ],
 )
@@ -92,6 +93,10 @@ def test_a_table_past_the_limit_is_refused(read):
 
 def test_other_numbers_settle_what_a_doubtful_one_means(read):
     assert list(read("scenario;environment;gpu;seconds\na;e;g;1.234\na;e;g;9,5")["seconds"]) == [1234, 9.5]
+
+
+def test_a_total_or_a_fence_under_the_table_is_not_a_trial(read):
+    assert list(read(f"```\n{TOP}total,e,g,1\na,e,g,2\nTotal:,,,3\n```\n")["seconds"]) == [1, 2]
 
 
 def test_other_columns_are_kept_and_a_failed_row_needs_no_time(read):

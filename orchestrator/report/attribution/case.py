@@ -50,11 +50,12 @@ def _against_cpu(row: Any) -> str:
 def interaction(row: Any) -> str:
     level = row.level if row.factor == "environment" else f"driver {row.level}"
     here, there = (row.here, ratio_of(row, "here_")), (row.there, ratio_of(row, "there_"))
+    of_reference = f"the time of {row.reference}"
     if row.opposite:
         (helped, gain), (hurt, loss) = (here, there) if row.here_ratio < 1 else (there, here)
-        text = f"{level} helps {helped} and hurts {hurt}: it takes {gain} and {loss} the time of {row.reference}."
+        text = f"{level} helps {helped} and hurts {hurt}: it takes {gain} and {loss} {of_reference}."
     else:
-        text = f"{level} takes {here[1]} the time of {row.reference} with {here[0]}, but {there[1]} with {there[0]}."
+        text = f"{level} takes {here[1]} {of_reference} with {here[0]}, but {there[1]} with {there[0]}."
     if row.reversal:
         first, second = (row.here, row.there) if row.level_ratio < 1 else (row.there, row.here)
         text += f" The ranking reverses: {first} is faster in {row.level}, and {second} in {row.reference}."

@@ -48,7 +48,8 @@ def _failure(rows: pd.DataFrame) -> str:
     if first["status"] == SKIPPED:
         return f"{where}: {message or 'no reason given'}"
     total = int((rows["trials"] + rows["succeeded"]).sum())
-    return f"{where}: {first['status']} ({rows['trials'].sum():,} of {counted(total, 'trial')}). {message}".strip()
+    share = f"{rows['trials'].sum():,} of {counted(total, 'trial')}"
+    return f"{where}: {first['status']} ({share}). {message}".strip()
 
 
 def disturbed(trials: pd.DataFrame) -> pd.DataFrame:
@@ -84,7 +85,7 @@ def twin_blocks(twins: pd.DataFrame) -> list[Block]:
 def unlike(conditions: pd.DataFrame) -> list[str]:
     lines = []
     for (condition, follows), rows in conditions.groupby(["condition", "follows"], sort=False):
-        example = f"{'for one, ' if len(rows) > 1 else ''}{listed(rows['values'].iloc[0])}"
+        example = f"{'in the first: ' if len(rows) > 1 else ''}{listed(rows['values'].iloc[0])}"
         consequence = (
             f"It changes with {follows}, so the {follows} effect includes it."
             if follows
@@ -123,8 +124,8 @@ def limits(points: pd.DataFrame, estimates: pd.DataFrame) -> list[str]:
     if estimates.loc[bounded, "basis"].eq(WITHIN_RUN).any():
         some = "" if estimates.loc[bounded, "basis"].eq(WITHIN_RUN).all() else " in all of them"
         lines.append(
-            f"The intervals are within-run: drift between runs is not included{some}. To include it, repeat a "
-            "run and report both."
+            f"The intervals are within-run: drift between runs is not included{some}. To include it, "
+            "repeat a run and report both."
         )
     return lines
 
@@ -142,8 +143,9 @@ def version_blocks(versions: pd.DataFrame, isolated: pd.DataFrame, on_gpus: bool
         note = "The CPU uses no CUDA, so its environment effect is that of TensorFlow, Keras and Python."
     elif isolated.empty:
         note = (
-            f"No two of these differ in {stacks.TENSORFLOW} alone or in {stacks.LIBRARIES} alone on one GPU, so "
-            "the environment effect holds both. The pair tf2.10-cuda11.2 and tf2.10-cuda11.8 isolates the libraries."
+            f"No two of these differ in {stacks.TENSORFLOW} alone or in {stacks.LIBRARIES} alone on one "
+            "GPU, so the environment effect holds both. The pair tf2.10-cuda11.2 and tf2.10-cuda11.8 "
+            "isolates the libraries."
         )
     else:
         note = (

@@ -21,7 +21,8 @@ def answer(found: Attribution) -> str:
     opening = f"Across {count:,} scenarios, the time" if count > 1 else "The time"
     sentences = [f"{opening} changes {listed(sizes, most=len(sizes))}."] if sizes else []
     sentences += [
-        f"No effect of {factor} stands out from the noise, which could hide one of {figure(rows['high'].max())}x."
+        f"No effect of {factor} stands out from the noise, which could hide one of "
+        f"{figure(rows['high'].max())}x."
         for factor, rows in by_factor
         if _is_noise(rows)
     ]
