@@ -125,7 +125,8 @@ def _candidates(
     for driver, gpu, host in table[list(FACTORS[1:])].drop_duplicates().itertuples(index=False):
         its_drivers, its_gpus = hosts.setdefault(host, ({}, {}))
         its_drivers[driver] = its_gpus[gpu] = None
-    seen, any_rented = set(), bool(rented & set(hosts))
+    any_rented = bool(rented & set(hosts))
+    seen: set[tuple[object, ...]] = set()
     for host, (its_drivers, its_gpus) in hosts.items():
         kind = (*its_drivers, *its_gpus, host in rented, *(design.of_host(host) for design in designs))
         if kind in seen:
