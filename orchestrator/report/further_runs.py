@@ -42,8 +42,9 @@ def advice_blocks(found: Advice, runs: Sequence[StoredRun]) -> list[Block]:
     if not found.cases:
         return []
     shown: list[Block] = [Heading("To separate what changed together")]
+    driver_changes = any(run.new_driver for run in found.runs)
     for run in found.runs:
-        shown += [Paragraph(instruction(run)), Command(command(run, found.cases, runs))]
+        shown += [Paragraph(instruction(run, driver_changes)), Command(command(run, found.cases, runs))]
     if found.runs:
         shown.append(Paragraph("Then report the old and the new together." if runs else _FROM_A_TABLE))
     else:
@@ -53,9 +54,9 @@ def advice_blocks(found: Advice, runs: Sequence[StoredRun]) -> list[Block]:
     return shown
 
 
-def instruction(run: FurtherRun) -> str:
+def instruction(run: FurtherRun, with_driver: bool) -> str:
     host = "the same host" if run.host == NOT_RECORDED else run.host
-    driver = f" under driver {run.driver}" if run.new_driver else ""
+    driver = f" under driver {run.driver}" if with_driver else ""
     what = f"{listed(run.gpus)} in {listed(run.environments)}"
     if run.new_gpu is None:
         return f"On {host}{driver}, time {what}:"

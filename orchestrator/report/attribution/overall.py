@@ -27,6 +27,8 @@ def answer(found: Attribution) -> str:
         if _is_noise(rows)
     ]
     sentences += [_larger(spans), _joined(spans), _unmeasured(found, spans), _interactions(found)]
+    if len(spans) and spans["low"].isna().all():
+        sentences.append("These are single figures, so their noise is unknown.")
     slower = found.against_cpu.merge(found.headline).query("high < 1")
     if len(slower):
         sentences.append(f"The CPU beats {listed(slower['place'])} on {cases(slower)}.")
@@ -105,7 +107,6 @@ def _interactions(found: Attribution) -> str:
         helped, hurt = (row.here, row.there) if row.here_ratio < 1 else (row.there, row.here)
         where = f" in {row.scenario}," if len(rows[CASE].drop_duplicates()) > 1 else ""
         text += f":{where} against {row.reference}, {row.level} helps {helped} and hurts {hurt}"
-    text += ", if single figures can be trusted" if rows["low"].isna().all() else ""
     reversed_in = rows[rows["reversal"]]
     return f"{text}." + (
         f" Which device is faster reverses in {cases(reversed_in)}." if len(reversed_in) else ""
