@@ -36,7 +36,8 @@ def reported_version(name: str, library: ctypes.CDLL) -> list[int]:
 
 
 def require_version(what: str, found: str, locked: str) -> None:
-    if not (locked + ".").startswith(found + "."):
+    parts = min(found.count("."), locked.count(".")) + 1  # either may be the less exact
+    if found.split(".")[:parts] != locked.split(".")[:parts]:
         sys.exit(f"{what} is version {found}, but the lock says {locked}.")
     print(f"proved: {what} is {found}")
 

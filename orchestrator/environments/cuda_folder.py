@@ -46,6 +46,8 @@ def gather(prefix: Path, site_packages: Path) -> Contents:
 
 def _library_version(file: Path, package: str, version: str) -> str:
     """cudatoolkit bundles libraries with versions of their own, which it gives in their file names."""
+    if package == "cudatoolkit" and version.startswith("10.0."):
+        return "10.0"  # until 10.1 the names end in a build number, which the libraries do not report
     bundled = package == "cudatoolkit" and not file.name.startswith(("libcudart", "libnvrtc"))
     return file.resolve().name.partition(".so.")[2] if bundled else version
 

@@ -92,6 +92,13 @@ def test_the_cuda_part_is_downloaded_only_when_asked_for_and_is_proved(
     assert output_of(installed, "import ctypes; print(ctypes.CDLL('libcudart.so.12')._name)")
 
 
+def test_cuda_10_0s_libraries_need_not_report_the_build_number_in_their_names(locked, mirror, ensure, capsys):
+    cublas = compiled("cuda_runtime.c", "libcublas.so.10.0").read_bytes()
+    mirror.add_conda("cudatoolkit", "10.0.130", {"lib/libcublas.so.10.0.130": cublas})
+    ensure(locked(WITH_CUDA + 'conda = ["cudatoolkit"]'), cuda=True)
+    assert "proved: libcublas.so.10.0.130 is 10.0.0" in capsys.readouterr().err
+
+
 def test_a_build_with_cuda_serves_a_cpu_run(locked, mirror, ensure, cudart):
     mirror.add_conda("cuda-cudart", "12.5.82", {"lib/libcudart.so.12": cudart})
     spec = locked(WITH_CUDA + 'conda = ["cuda-cudart"]')
