@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -92,9 +93,8 @@ class Images:
             output += event.get("stream", "")
             if "error" in event:  # the SDK reports a failed step, and does not raise
                 raise tools.failure("build the image", output + event["error"])
-        for line in output.splitlines():
-            if line.startswith("proved: "):
-                say(f"  {line}")
+        for line in re.findall("proved: .*", output):  # a colour code may start the line
+            say(f"  {line}")
 
 
 def variables(image: Image) -> dict[str, str]:
