@@ -52,6 +52,10 @@ def _padded_sequences(seed: int) -> Batch:
 def _bilstm(parts: Parts, masked: bool) -> Any:
     layers = [parts.layers.Masking()] if masked else []
     layers += [parts.layers.Bidirectional(parts.lstm(200, sequences)) for sequences in (True, True, False)]
+    if masked:  # in Keras 3.16 a recurrent layer would drop the mask, with only a warning
+        for layer in layers[1:]:
+            for part in (layer, layer.forward_layer, layer.backward_layer):
+                part.supports_masking = True
     layers += [parts.dense(100, "relu"), parts.dense(1)]
     return parts.finish(parts.chain((LONGEST, FEATURES), layers), parts.adam(), "mse")
 

@@ -59,6 +59,6 @@ def test_asking_for_the_fused_kernel_where_it_cannot_run_fails(newest):
 
 
 def test_a_reused_model_is_reset_for_each_fold(worker):
-    outcome = worker.succeed("gridsearch-tiny:reuse-model", samples=640)
+    outcome = worker.succeed("gridsearch-tiny:reuse-model")
     assert outcome.metrics["models_built"] == 0
     assert outcome.series["losses"][0] == pytest.approx(FIRST_LOSS["gridsearch-tiny"], rel=0.1)

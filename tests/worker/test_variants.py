@@ -28,5 +28,7 @@ def test_every_variant_runs_or_has_a_true_reason_not_to(worker, case):
     assert outcome.metrics["seconds"] > 0
     if case.variant != "base" and not case.changes_math:
         assert outcome.metrics["first_loss"] == pytest.approx(FIRST_LOSS[case.scenario], rel=1e-4)
+    if case.variant == "masked":
+        assert outcome.metrics["first_loss"] == pytest.approx(1.149951, rel=1e-4)
     if "target_accuracy" in case.settings:
         assert outcome.metrics["samples_to_target"] > case.settings["batch_size"]
