@@ -2,7 +2,8 @@
 
     python -m benchmarks.matrix_speed [REPEATS]
 
-Both baselines take the same number of trials, with the numbers of timed steps that `matrix` chose.
+Both baselines take the numbers of timed steps that `matrix` chose. Their trials share nothing, so at each
+turn a baseline runs one round, which counts once for each round of the matrix.
 """
 
 import json
@@ -36,15 +37,12 @@ class Contenders:
         return wall_seconds([*ORCHESTRATE, "matrix", *plan, "--out", self._runs[-1]])
 
     def plain_loop(self) -> float:
-        return sum(
-            wall_seconds(command, env=env) for command, env, trials in self._cells() for _ in range(trials)
-        )
+        return sum(trials * wall_seconds(command, env=env) for command, env, trials in self._cells())
 
     def pyperf(self) -> float:
-        options = ["--values=1", "--warmups=0", "--loops=1", "--copy-env", "--quiet"]
+        options = ["--processes=1", "--values=1", "--warmups=0", "--loops=1", "--copy-env", "--quiet"]
         return sum(
-            wall_seconds([*command, f"--processes={trials}", *options], env=env)
-            for command, env, trials in self._cells()
+            trials * wall_seconds([*command, *options], env=env) for command, env, trials in self._cells()
         )
 
     def _cells(self) -> Iterator[tuple[list[str | Path], dict[str, str], int]]:
