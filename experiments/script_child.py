@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import runpy
 import sys
 import traceback
@@ -98,7 +99,20 @@ def _proof(device: str, observer: Observer) -> dict[str, Any]:
         return {}
     if observer.trained_only_on_cpu():
         raise TrialFailure(protocol.NOT_ON_GPU, "The script's models kept their weights on the CPU.")
+    if _old_tensorflow_lists_no_gpu():
+        raise TrialFailure(
+            protocol.NOT_ON_GPU,
+            "TensorFlow lists no GPU. The trial's log says which library or device it could not use.",
+        )
     return {"device_uuid": device_proof.prove(device)}
+
+
+def _old_tensorflow_lists_no_gpu() -> bool:
+    """Before 2.4 it takes the card for XLA even when it must train on the CPU, so a context proves little."""
+    tf: Any = sys.modules.get("tensorflow")
+    is_old = re.match(r"(1\.1[45]|2\.[0-3])\.", getattr(tf, "__version__", ""))
+    is_alone = not {"torch", "jax"} & set(sys.modules)
+    return bool(is_old) and is_alone and not tf.config.experimental.list_physical_devices("GPU")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ def describe(model: Any, batch_size: int | None) -> dict[str, Any]:
     on_cpu = False
     with suppress(Exception):
         on_cpu = bool(model.weights) and all("cpu" in _device(weight) for weight in model.weights)
+    with suppress(Exception):  # in a graph the weights name no device, and go where the session has one
+        devices = model.train_function._session.list_devices()
+        on_cpu = on_cpu or all(device.device_type != "GPU" for device in devices)
     with suppress(Exception):
         loaded.update(dtype=_precision(model), xla=bool(getattr(model, "jit_compile", False)))
     with suppress(Exception):
