@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator import exclusion
 from orchestrator.environments.building import Installed
-from orchestrator.execute.launchers import TIMED_OUT, LaunchSpec
+from orchestrator.execute.launchers import CRASHED, TIMED_OUT, LaunchSpec
 from orchestrator.execute.pool import LauncherPool
 from orchestrator.hardware import discovery, telemetry
 from orchestrator.progress import say
@@ -137,6 +137,8 @@ class Measurer:
         if self._devices[cell.device].is_gpu and method.telemetry:
             window = max(window, telemetry.SHORTEST_WINDOW)
         sized = first_good.window if first_good and not method.soak_seconds else None
+        # A GPU profiler can crash or hang its process, and would then do so in every trial of the cell.
+        has_died = any(trial.status in (CRASHED, TIMED_OUT) for trial in earlier)
         return {
             "request": {
                 **case.model_dump(include={"scenario", "variant", "module", "settings", "file"}),
@@ -145,7 +147,7 @@ class Measurer:
                 "seed": method.seed,
                 "window_seconds": window,
                 "window_steps": sized.steps if sized else None,
-                "inspect": method.inspect and first_good is None,
+                "inspect": method.inspect and first_good is None and not has_died,
             },
             "imports_framework": case.kind != "script",
             "variables": {"CUDA_CACHE_PATH": str(cache), "CUDA_CACHE_MAXSIZE": str(_CUDA_CACHE_BYTES)},

@@ -77,6 +77,11 @@ def test_a_fault_fails_its_trial_alone_and_names_the_cause(scripted, runtime):
     assert scripted.workers() == []
 
 
+def test_a_crash_in_the_untimed_pass_costs_one_trial_and_not_the_cell(scripted):
+    scripted.run(*scripted.plan("dies-inspecting", trials=3))
+    assert [trial.status for trial in scripted.stored().trials] == ["crashed", "ok", "ok"]
+
+
 def test_a_dead_launcher_is_replaced(scripted):
     assert scripted.run(*scripted.plan("base", "kill-launcher")).returncode == 4
     assert sorted(trial.status for trial in scripted.stored().trials) == ["crashed", "crashed", "ok", "ok"]

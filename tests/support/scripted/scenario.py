@@ -17,6 +17,8 @@ def run(request):
     if forked or not settings.get("only_forked"):
         _misbehave(settings.get("fault"))
     time.sleep(settings.get("sleep", 0.01))
+    if request.inspect:
+        _misbehave(settings.get("inspection_fault"))
     result = protocol.Result()
     result.measure("seconds", 1 + settings.get("noise", 0.001) * random.SystemRandom().uniform(-1, 1), "s")
     result.measure("first_loss", 1.0 if request.device == "cpu" else settings.get("gpu_loss", 1.0), "")
