@@ -107,7 +107,7 @@ def summarise(placed: list[Operation], timed: list[Operation]) -> dict[str, Any]
         summary["placement"] = {"gpu": len(placed) - count, "cpu": count, "cpu_ops": _commonest(on_cpu, 20)}
     # On the host, the profile also shows the launches of GPU operations that started no kernel.
     on_host = {operation.kind for operation in placed if operation.device == "cpu"}
-    has_gpu = any(operation.device == "gpu" for operation in placed)
+    has_gpu = any(operation.device == "gpu" for operation in placed + timed)  # XLA hides what it placed
     seconds: dict[tuple[str, str], float] = collections.defaultdict(float)
     for operation in timed:
         if operation.device == "gpu" or not has_gpu or operation.kind in on_host:

@@ -57,6 +57,11 @@ def test_launches_on_the_host_do_not_count_as_operations_on_the_cpu():
     }
 
 
+def test_the_launch_of_a_compiled_step_does_not_count_as_work_on_the_cpu():
+    timed = [Operation("fusion", "gpu", 1), Operation("XlaLaunch", "cpu", 9)]
+    assert inspection.summarise([Operation("Range", "cpu")], timed)["placement"]["cpu_time_share"] == 0
+
+
 @pytest.mark.parametrize("text", ["CUDNN_STATUS_INTERNAL_ERROR", "RESOURCE_EXHAUSTED", "libdevice not found"])
 def test_a_fault_of_the_gpu_stack_is_not_blamed_on_the_line_that_met_it(text):
     error = ValueError(f'File "/models/mine.py", line 7, in call\n\n{text}')
