@@ -20,6 +20,7 @@ from orchestrator.store import run_folder
 from orchestrator.store.records import CPU_DEVICE
 
 ONE_TRIAL = Path(__file__).with_name("one_trial.py")
+PYPERF = "pyperf==2.7.0"  # the last that works on Python 3.7
 
 
 class Contenders:
@@ -27,7 +28,7 @@ class Contenders:
         self._folder = folder
         self._runs: list[Path] = []
         self._installed = {
-            stack.name: building.ensure(catalog.resolve(stack.source), "native", False, packages=["pyperf"])
+            stack.name: building.ensure(catalog.resolve(stack.source), "native", False, packages=[PYPERF])
             for stack in compatibility.suitable([CPU_DEVICE], None, 2)
         }
 

@@ -62,7 +62,7 @@ def _too_large_to_copy(files: list[Path], source: Path) -> set[Path]:
     """Past the limit, the largest files are linked. That is safe only if they cannot be written to."""
     sizes = {path: path.stat().st_size for path in files}
     copied = sum(sizes.values())
-    linked = set()
+    linked: set[Path] = set()
     for path in sorted(files, key=lambda path: -sizes[path]):
         if copied <= MAX_COPIED_BYTES:
             return linked

@@ -37,7 +37,8 @@ class Operations(Backend):
     def add(self, total: np.ndarray, term: np.ndarray) -> Chain:
         with self._graph.as_default(), tf.device(self._device):
             variable, right = self._held(total), self._held(term).read_value()
-            heads, earlier = [], []
+            heads = []
+            earlier: list[Any] = []
             for _ in range(LONGEST_CHAIN):
                 with tf.control_dependencies(earlier):
                     earlier = [variable.assign_add(right, read_value=False)]

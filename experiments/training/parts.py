@@ -68,7 +68,8 @@ class Parts:
 
     def seed_weights(self, model: Any) -> None:
         """Glorot's uniform rule for every matrix. The vectors' defaults are the same everywhere."""
-        random, values = np.random.RandomState(self._request.seed), []
+        random = np.random.RandomState(self._request.seed)
+        values: list[tuple[Any, Any]] = []
         for layer in _directions(model):
             kernels = [weight for weight in layer.trainable_weights if len(weight.shape) > 1]
             drawn = [_glorot(random, [int(size) for size in kernel.shape]) for kernel in kernels]

@@ -7,11 +7,13 @@ from scipy import sparse
 from orchestrator.analysis.coding import Codes, Floats, codes, column, firsts, sums
 from orchestrator.analysis.robust import robust_means
 from orchestrator.analysis.round_noise import RoundNoise
+from orchestrator.analysis.rounding import rounding_variance
 from orchestrator.analysis.run_noise import RunNoise
-from orchestrator.analysis.uncertainty import ZERO
+from orchestrator.analysis.uncertainty import ZERO, Variance
 
 WITHIN_RUN = "within-run"
 BETWEEN_RUN = "between-run"
+_FREEDOM_OF_ROUNDING = 100  # its variance is known, not estimated
 _COLUMNS = {"ratio": float, "low": float, "high": float, "basis": str, "p": float}
 
 
@@ -31,6 +33,8 @@ class Measurements:
         self._over_runs = averaging(cell_of_mean)
         self._round_noise = RoundNoise(fit.residuals, means, rounds, pools)
         self._run_noise = RunNoise(fit.means, cell_of_mean, runs[first], pools[first])
+        figures = column(trials, "seconds").astype(float).fillna(column(trials, "samples_per_second").astype(float))
+        self._rounding = rounding_variance(figures.to_numpy(), means, len(first))
         self.values: Floats = self._over_runs @ fit.means
         self.limited = fit.limited
 
@@ -44,6 +48,8 @@ class Measurements:
         over_means.eliminate_zeros()
         entries = over_means.tocoo()
         variance, with_drift = self._run_noise.widen(self._round_noise.variance(entries), entries)
+        rounding = over_means.power(2) @ self._rounding
+        variance += Variance(rounding, rounding**2 / _FREEDOM_OF_ROUNDING)
         half_width = variance.half_width
         with_drift |= abs(weights) @ ~self._runs_are_rounds[self._pool_of_cell] == 0
         with np.errstate(over="ignore"):

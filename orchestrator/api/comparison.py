@@ -30,7 +30,7 @@ def compare(
     the hourly `price` of its host, a GPU's `share` of that host, its price to `buy`, and its `watts`."""
     prices = Prices(price or {}, share or {}, buy or {}, watts or {}, electricity)
     given = sources[0] if len(sources) == 1 and isinstance(sources[0], Mapping) else sources
-    return compare_sides(store.read(given), prices)  # type: ignore[arg-type]
+    return compare_sides(store.read(given), prices)
 
 
 def compare_sides(sides: Sequence[Side], given: Prices) -> Comparison:

@@ -37,7 +37,7 @@ def _still_to_run(run: Run, number: int, cells: Sequence[Cell], trials: Sequence
     return [cell for cell in shuffled if cell.key not in settled]
 
 
-def _imprecise(writer: RunWriter, before: int) -> set[tuple[str, str, str, str]]:
+def _imprecise(writer: RunWriter, before: int) -> set[tuple[str, ...]]:
     from orchestrator.analysis.validation.precision import imprecise_cells
     from orchestrator.store import run_frame
 

@@ -55,9 +55,8 @@ def _check_selections(run: Run, options: MatrixOptions) -> None:
         _same("list of scenarios", before, now)
     if options.environments:
         stacks = design.environments_named(options.environments, run.devices, run.driver)
-        _same(
-            "list of environments", *(sorted(stack.name for stack in x) for x in (run.environments, stacks))
-        )
+        before, now = (sorted(stack.name for stack in x) for x in (run.environments, stacks))
+        _same("list of environments", before, now)
 
 
 def _same(what: str, before: object, now: object, equal: bool | None = None) -> None:

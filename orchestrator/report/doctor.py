@@ -9,7 +9,7 @@ from orchestrator.store.records import CPU, Device, Host
 
 
 def document(checkup: Checkup) -> Document:
-    mend = [Heading("To mend"), Bullets(checkup.problems)] if checkup.problems else []
+    mend: list[Block] = [Heading("To mend"), Bullets(checkup.problems)] if checkup.problems else []
     blocks = [*mend, *_host(checkup.host), *_gpus(checkup), *_environments(checkup), *_runtime(checkup)]
     records = {"host": checkup.host.model_dump(), "gpus": [gpu.model_dump() for gpu in checkup.gpus]}
     return Document(f"Check of {checkup.host.name}", _answer(checkup), blocks, asdict(checkup) | records)
@@ -80,8 +80,10 @@ def _environments(checkup: Checkup) -> list[Block]:
             for device, obstacle in fit.obstacles.items()
             if obstacle
         ]
-    why_not = [Paragraph("Pairs that cannot work:"), Bullets(list(dict.fromkeys(reasons)))] if reasons else []
-    return [Heading("Environments"), Table(["Environment", "Runs on", "To build"], rows), *why_not]
+    blocks: list[Block] = [Heading("Environments"), Table(["Environment", "Runs on", "To build"], rows)]
+    if reasons:
+        blocks += [Paragraph("Pairs that cannot work:"), Bullets(list(dict.fromkeys(reasons)))]
+    return blocks
 
 
 def _runtime(checkup: Checkup) -> list[Block]:

@@ -8,12 +8,13 @@ import pandas as pd
 from orchestrator.analysis.attribution import stacks
 from orchestrator.analysis.attribution.conditions import unlike_conditions
 from orchestrator.analysis.attribution.effects import effects
-from orchestrator.analysis.attribution.explain import INTERACTION, TOTAL, UNEXPLAINED
+from orchestrator.analysis.attribution.explain import INTERACTION, ON_CPU, TOTAL, UNEXPLAINED
 from orchestrator.analysis.attribution.factors import CASE, labelled
+from orchestrator.analysis.attribution.interactions import OPPOSITE, interactions
 from orchestrator.analysis.attribution.points import Points
 from orchestrator.report import further_runs
 from orchestrator.report.attribution import cautions
-from orchestrator.report.attribution.case import isolated_part
+from orchestrator.report.attribution.case import interaction, isolated_part
 from orchestrator.report.attribution.wording import cases, listed, of_case, ratio_of
 from orchestrator.report.document import Block, Bullets, Document, Heading, Paragraph, Table
 from orchestrator.report.text import case_name, figure
@@ -53,11 +54,13 @@ def document(
     isolated = stacks.isolated(points, effects(points), versions)
     if not parts["part"].str.contains("environment").any():
         isolated = isolated.iloc[:0]
+    # What the sides hold fixed is averaged over, which could hide that it helps here and hurts there.
+    averaged = interactions(Points(chosen))
     by_case = list(parts.groupby(CASE, sort=False))
     unlike = cautions.unlike(unlike_conditions(chosen))
     blocks: list[Block] = [Paragraph(f"Slow side: {slow}. Fast side: {fast}."), *map(Paragraph, unlike)]
     for case, its in by_case[:_MOST_CASES]:
-        blocks += _case(case, its, of_case(isolated, case), alone=len(by_case) == 1)
+        blocks += _case(case, its, of_case(isolated, case), of_case(averaged, case), alone=len(by_case) == 1)
     if len(by_case) > _MOST_CASES:
         blocks += [
             Heading(f"And {len(by_case) - _MOST_CASES:,} more"),
@@ -70,6 +73,8 @@ def document(
     notes += cautions.limits(chosen, parts[parts["part"] != UNEXPLAINED])
     blocks += [Heading("How to read this"), Bullets(notes)]
     answer = _answer(parts, trials)
+    for row in averaged[averaged[OPPOSITE].astype(bool)].head(1).itertuples():
+        answer += f" An average misleads on {case_name(row.scenario, row.variant)}. {interaction(row)}"
     data = {"answer": answer, "slow": dict(selections[0]), "fast": dict(selections[1]), "parts": parts}
     data["notes"] = [*unlike, *notes]
     return Document("One gap, explained", answer, blocks, data, parts, {"parts": parts})
@@ -84,6 +89,8 @@ def _answer(parts: pd.DataFrame, trials: pd.DataFrame) -> str:
     widest = main.loc[np.log(main["ratio"]).abs().idxmax()]
     case = widest["scenario"], widest["variant"]
     text = f"{case_name(*case)}: {sentence(of_case(parts, case))}."
+    if ON_CPU in widest["assumed"]:
+        text += f" {ON_CPU}"
     if widest["low"] <= 1 <= widest["high"]:
         text += " That gap is within the noise."
     if len(main) > 1:
@@ -94,13 +101,14 @@ def _answer(parts: pd.DataFrame, trials: pd.DataFrame) -> str:
     return text
 
 
-def _case(case: tuple[str, str], parts: pd.DataFrame, isolated: pd.DataFrame, alone: bool) -> list[Block]:
+def _case(case: tuple[str, str], parts: pd.DataFrame, isolated: pd.DataFrame, averaged: pd.DataFrame, alone: bool) -> list[Block]:
     product = parts[parts["part"] != INTERACTION]
     blocks: list[Block] = [Heading(case_name(*case)), *([] if alone else [Paragraph(sentence(parts))])]
     blocks.append(
         Table(["part", "ratio of time"], [[row.part, ratio_of(row)] for row in product.itertuples()])
     )
     lines = [isolated_part(row) for row in isolated.itertuples()]
+    lines += map(interaction, averaged.itertuples())
     for row in parts[parts["part"] == INTERACTION].itertuples():
         if abs(np.log(row.ratio)) > _NOTABLE_INTERACTION and not row.low <= 1 <= row.high:
             lines.append(

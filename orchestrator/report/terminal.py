@@ -1,5 +1,7 @@
 """A document as a terminal shows it."""
 
+from itertools import pairwise
+
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -12,7 +14,9 @@ from orchestrator.report.text import printable
 def show(document: Document, console: Console) -> None:
     if document.answer:
         _wrapped(console, _text(document.answer, "bold"))
-    for block in document.blocks:
+    for before, block in pairwise([None, *document.blocks]):
+        if isinstance(before, Table) and not isinstance(block, Heading):
+            console.print()
         match block:
             case Heading(text):
                 console.print()

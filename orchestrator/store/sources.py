@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,8 +11,8 @@ from orchestrator.errors import UserError
 from orchestrator.store import run_folder, run_frame
 from orchestrator.store.run_folder import RUN_FILE, TRIALS_FILE, StoredRun
 
-Source = str | os.PathLike[str] | pd.DataFrame | StoredRun
-Sources = Source | Sequence[Source]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | StoredRun
+Sources: TypeAlias = Source | Sequence[Source]
 
 _DEEPEST_RUN = 3  # fleet/rack/node is found; a whole home folder is not searched
 

@@ -18,6 +18,7 @@ from orchestrator.store.table_text import KNOWN, REQUIRED, TIMES, column_name, r
 
 _LABELS = (*REQUIRED, "variant", "host", "host_id", "driver", "run", "device", "status")
 _COUNTS = ("round", "batch_size", "samples")
+_AMOUNTS = ("price_per_hour", "power_watts", "gpu_count")  # as in a run, for `compare`
 _MAY_BE_ABSENT = ("driver", "host")
 _BLANKS = {"", "-", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "null", "unknown"}
 _BLANKS |= {"#div/0!", "#ref!", "#value!", "#name?", "#num!"}  # a spreadsheet's failed formulas
@@ -65,6 +66,8 @@ def _normalised(table: pd.DataFrame, separator: str) -> pd.DataFrame:
         for name in table.columns.intersection([*REQUIRED, "host"]):
             _check_spelling(name, table[name], refuse)
     table = table.assign(**_times(table, separator, refuse), **_counts(table, refuse))
+    amounts = table.columns.intersection(_AMOUNTS)
+    table = table.assign(**{name: _amount(name, table[name], separator, refuse) for name in amounts})
     return table.infer_objects()
 
 
@@ -195,6 +198,14 @@ def _check_range(name: str, values: pd.Series, refuse: _Refuse) -> None:
         (values < _SMALLEST) | (values > _LARGEST),
         lambda row: f"{name} is {values[row]:g}, which cannot be a measurement.",
     )
+
+
+def _amount(name: str, column: pd.Series, separator: str, refuse: _Refuse) -> pd.Series:
+    if _is_numbers(column):
+        return column
+    texts = _each(column, _number_text)
+    found = {text: table_numbers.readings(text) for text in texts.dropna().unique()}
+    return _parsed(name, texts, found, table_numbers.decimal_mark(found, separator), refuse)
 
 
 def _counts(table: pd.DataFrame, refuse: _Refuse) -> dict[str, pd.Series]:

@@ -72,4 +72,5 @@ def _points(stored: StoredRun, trial: Trial) -> Iterator[tuple[str, float, float
         known = np.array([pair for pair in zip(times, values, strict=False) if None not in pair], dtype=float)
         # Means of neighbours, not every n-th point, so that a short stall still shows.
         for piece in np.array_split(known, min(len(known), _MOST_POINTS)) if len(known) else []:
-            yield reading, *piece.mean(axis=0)
+            time, value = piece.mean(axis=0)
+            yield reading, time, value

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 import orchestrator
 from orchestrator.errors import UserError
+from orchestrator.store import run_folder
 from orchestrator.store.records import FORMAT, Host
 from tests.support.runs import write_run
 
@@ -87,3 +89,27 @@ def test_a_run_damaged_anywhere_opens_or_is_refused_by_file(original, tmp_path, 
         assert len(orchestrator.load(tmp_path)) <= 6
     except UserError as error:
         assert str(tmp_path) in str(error)
+
+
+def test_a_real_run_of_format_1_opens_whole(orchestrate):
+    """The quick matrix on a CPU. Never regenerate it: every later version must read these very files."""
+    folder = Path(__file__).with_name("format-1")
+    stored = run_folder.read(folder)
+    records = [json.loads(line) for line in (folder / "trials.jsonl").read_text().splitlines()]
+
+    assert len(records) == 30
+    assert holds(stored.run.model_dump(), json.loads((folder / "run.json").read_text()) | {"format": FORMAT})
+    for trial, record in zip(stored.trials, records, strict=True):
+        assert holds(trial.model_dump(), record)
+        assert holds(stored.details(trial).model_dump(), json.loads(stored.details_path(trial).read_text()))
+        assert stored.log_path(trial).exists()
+    assert "tf1.15-cuda10.0 takes 1.99x (1.62-2.43)" in orchestrate("report", folder).stdout
+
+
+def holds(read, written):
+    """Later versions may add fields, but lose none."""
+    if isinstance(written, dict):
+        return all(name in read and holds(read[name], value) for name, value in written.items())
+    if isinstance(written, list):
+        return len(read) == len(written) and all(map(holds, read, written))
+    return read == written

@@ -6,6 +6,7 @@ from orchestrator.analysis.attribution.factors import CASE, FACTORS, natural
 
 CONDITIONS = {
     "batch_size": "batch size",
+    "samples": "number of samples in an epoch",
     "runtime": "runtime",
     "scenario_hash": "scenario's code or settings",
     "parallel": "use of --parallel",

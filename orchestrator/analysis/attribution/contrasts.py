@@ -57,19 +57,21 @@ class Design:
     def _of(self, points: Codes, many_levels: bool = True) -> list[Contrast]:
         """Points with a blank add only what the others cannot tell, so that they taint nothing else."""
         known = points[~self._blank[points].any(axis=1)]
-        found: dict[tuple[str, str], Contrast] = {}
+        found: dict[tuple[str, str, str], Contrast] = {}
         for usable in (known, points) if len(known) < len(points) else (points,):
             for contrast in self._fitted(usable, many_levels) if len(usable) > 1 else ():
                 blanks = np.flatnonzero(self._blank[contrast.points].any(axis=0))
-                factors = {*map(FACTORS.index, contrast.factor.split("+")), *blanks}
-                key = contrast.level, contrast.reference
-                found.setdefault(key, contrast._replace(factor=joined(factors)))
+                own = set(map(FACTORS.index, contrast.factor.split("+")))
+                if own.intersection(blanks) and UNKNOWN not in contrast.level + contrast.reference:
+                    continue  # blanks are not one level, so they cannot link two known ones
+                key = contrast.factor, contrast.level, contrast.reference
+                found.setdefault(key, contrast._replace(factor=joined({*own, *blanks})))
         return list(found.values())
 
     def _fitted(self, points: Codes, many_levels: bool) -> Iterator[Contrast]:
         model = Additive(self._levels[points])
         classes = [model.classes(factor) for factor in range(len(FACTORS))]
-        wanted = []
+        wanted: list[tuple[str, str, str, Floats]] = []
         for factor, its_classes in enumerate(classes):
             if len(its_classes) <= MOST_FITTED_LEVELS:
                 wanted += self._alone(model, factor, its_classes)
@@ -98,8 +100,8 @@ class Design:
         for island, neighbour in _spanning_tree(kinds):
             sides = np.flatnonzero(islands == island), np.flatnonzero(islands == neighbour)
             changes = {
-                int(factor): _evenly(model, factor, sides[0]) - _evenly(model, factor, sides[1])
-                for factor in np.flatnonzero(kinds[island] != kinds[neighbour])
+                factor: _evenly(model, factor, sides[0]) - _evenly(model, factor, sides[1])
+                for factor in np.flatnonzero(kinds[island] != kinds[neighbour]).tolist()
             }
             for block in model.finest_split(changes):
                 level, reference = (self._described(model, block, side) for side in sides)

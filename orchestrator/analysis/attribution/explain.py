@@ -14,6 +14,7 @@ from orchestrator.analysis.attribution.model import NEGLIGIBLE, Additive
 from orchestrator.analysis.attribution.points import RATIO, Points
 from orchestrator.analysis.coding import Codes, Floats, codes, firsts
 from orchestrator.analysis.timing import timed
+from orchestrator.store.records import SKIPPED
 
 TOTAL, UNEXPLAINED, INTERACTION = "total", "unexplained", "interaction"
 COLUMNS = [*CASE, "part", *RATIO, "assumed"]
@@ -24,6 +25,8 @@ _MODELLED = (
 )
 _BLANK = "A blank {0} is unknown, so {0} is joined to whatever else changed."
 _AVERAGED = "A side holds more than one {}; they count equally."
+_LEFT_OUT = "Trials with a blank factor are left out of a side that has others."
+ON_CPU = "These are times on the CPU, since a side has none from a GPU."
 _Block = tuple[int, ...]
 
 
@@ -40,11 +43,14 @@ class _Gap(NamedTuple):
 def split(trials: pd.DataFrame, slow: pd.Series, fast: pd.Series) -> pd.DataFrame:
     """The parts of each case that both sides timed. `slow` and `fast` say which trials are each side's."""
     marked = labelled(trials).assign(slow=slow.to_numpy(dtype=bool), fast=fast.to_numpy(dtype=bool))
+    marked = _without_cases_that_failed(marked)
     if timed(marked).empty:
         return pd.DataFrame(columns=COLUMNS)
     # A side may pick some cards or runs of a point. The rest of that point then stays out.
     chosen = marked["slow"] | marked["fast"]
     marked = marked[chosen | ~chosen.groupby([marked[name] for name in [*CASE, *FACTORS]]).transform("any")]
+    on_gpus = marked[(marked["slow"] | marked["fast"]) & ~marked["on_cpu"]]
+    meant_for_gpu = set(map(tuple, on_gpus[CASE].drop_duplicates().to_numpy()))
     points = Points(marked, apart=["slow"])
     sides = points.trials.groupby("point")[["slow", "fast"]].any().to_numpy()
     on_cpu, cases = points.table["on_cpu"].to_numpy(), points.table[CASE].to_numpy()
@@ -52,6 +58,8 @@ def split(trials: pd.DataFrame, slow: pd.Series, fast: pd.Series) -> pd.DataFram
     for case in points.table.groupby("case").indices.values():
         parts = _of_case(points.levels[case], points.blank[case], on_cpu[case], sides[case])
         for part, used, row, assumed in parts:
+            if on_cpu[case[used]].all() and tuple(cases[case[0]]) in meant_for_gpu:
+                assumed = f"{ON_CPU} {assumed}".strip()
             rows.append((*cases[case[0]], part, assumed))
             members.append(case[used][row != 0])
             weights.append(row[row != 0])
@@ -59,6 +67,19 @@ def split(trials: pd.DataFrame, slow: pd.Series, fast: pd.Series) -> pd.DataFram
     found = found.join(points.estimate(stacked(members, weights, len(points))))
     found.loc[[not len(row) for row in members], ["low", "high"]] = np.nan  # exact, not measured
     return found[COLUMNS]
+
+
+def _without_cases_that_failed(trials: pd.DataFrame) -> pd.DataFrame:
+    """Where all of a side's GPU trials failed, its CPU cells must not stand in for them."""
+    ok, on_gpu = trials.index.isin(timed(trials).index), ~trials["on_cpu"]
+
+    def in_case(rows: pd.Series) -> pd.Series:
+        return rows.groupby([trials[name] for name in CASE]).transform("any")
+
+    failed = pd.Series(False, index=trials.index)
+    for side in (trials["slow"] & on_gpu, trials["fast"] & on_gpu):
+        failed |= in_case(side & (trials["status"] != SKIPPED)) & ~in_case(side & ok)
+    return trials[~failed]
 
 
 def _of_case(
@@ -70,6 +91,9 @@ def _of_case(
     has_gpu, has_cpu = (sides & ~on_cpu[:, None]).any(axis=0), (sides & on_cpu[:, None]).any(axis=0)
     takes_cpu = ~has_gpu | (has_cpu & ~has_gpu.all())
     sides = sides & (on_cpu[:, None] == takes_cpu)
+    unknown = sides & blank.any(axis=1)[:, None]
+    left_out = unknown & (sides & ~unknown).any(axis=0)
+    sides = sides & ~left_out
     chosen = sides.any(axis=1)
     if takes_cpu[0] == takes_cpu[1]:
         usable = on_cpu == takes_cpu[0]
@@ -84,7 +108,7 @@ def _of_case(
     gap = _gap(levels[used], sides[used])
     parts, notes = _parts(gap)
     parts, blanks = _with_blanks(parts, blank[used])
-    assumed = " ".join([*notes, *blanks, *_averaged(gap)])
+    assumed = " ".join([*notes, *blanks, *_averaged(gap), *([_LEFT_OUT] if left_out.any() else [])])
     for part, row in parts.items():
         yield part, used, np.where(np.abs(row) < NEGLIGIBLE**2 * 100, 0, row), assumed
 
@@ -169,7 +193,7 @@ def _with_blanks(parts: dict[str, Floats], blank: np.ndarray) -> tuple[dict[str,
     unknown: set[int] = set()
     for part, row in parts.items():
         if part not in (TOTAL, UNEXPLAINED, INTERACTION):
-            touched = set(np.flatnonzero(blank[np.abs(row) > NEGLIGIBLE].any(axis=0)))
+            touched = set(np.flatnonzero(blank[np.abs(row) > NEGLIGIBLE].any(axis=0)).tolist())
             part, unknown = joined({*map(FACTORS.index, part.split("+")), *touched}), unknown | touched
         renamed[part] = renamed.get(part, 0) + row
     return renamed, [_BLANK.format(FACTORS[factor]) for factor in sorted(unknown)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis.attribution.factors import CASE, FACTORS, natural
+from orchestrator.analysis.attribution.factors import CASE, FACTORS, UNKNOWN, natural
 from orchestrator.analysis.attribution.points import RATIO, Points
 from orchestrator.analysis.coding import codes, firsts
 from orchestrator.analysis.uncertainty import LEVEL
@@ -68,7 +68,8 @@ def _pairs(points: Points, factor: str) -> pd.DataFrame:
     )  # so that the newer is set against the older
     number = pd.Index(in_order, dtype=object).get_indexer(points.table[factor])
     table = points.table.assign(point=np.arange(len(points)), number=number, level=points.table[factor])
-    table = table[~table["on_cpu"] & ~points.blank.any(axis=1)].sort_values("number", kind="stable")
+    named = table[[factor, "gpu"]].ne(UNKNOWN).all(axis="columns")
+    table = table[~table["on_cpu"] & named].sort_values("number", kind="stable")
     held = ["case", *(name for name in FACTORS if name != factor)]
     references = table[table.groupby(held).cumcount() < _MOST_CROSSED]
     references = references[[*held, "point", "number", "level"]].rename(columns={"level": "reference"})

@@ -10,6 +10,7 @@ from orchestrator.analysis.measurements import averaging
 from orchestrator.analysis.uncertainty import LEVEL
 
 _LEAST = np.log(1.03)
+_LEAST_RATIO_OF_SINGLE_FIGURES = 1.25
 _MOST_CROSSED = 8
 
 
@@ -31,5 +32,6 @@ def unlike_twins(points: Points) -> pd.DataFrame:
     large = np.flatnonzero(np.abs(gap) > _LEAST)
     weights = (first - second)[large].multiply(np.sign(gap[large])[:, np.newaxis]).tocsr()
     found = found.iloc[large].reset_index(drop=True).join(points.measured.estimate(weights))
-    found = found[found["p"] * found["tests"] < LEVEL].sort_values("ratio", ascending=False)
+    far = found["p"].isna() & (found["ratio"] > _LEAST_RATIO_OF_SINGLE_FIGURES)
+    found = found[(found["p"] * found["tests"] < LEVEL) | far].sort_values("ratio", ascending=False)
     return found.drop_duplicates(["case", "host", "gpu"])[[*CASE, "host", "gpu", "slow", "fast", *RATIO]]

@@ -127,17 +127,24 @@ def _obstacles(trials: pd.DataFrame) -> dict[Key, str]:
     for case, its in trials.groupby(CASE):
         if its["side"].nunique() < 2:
             continue
-        if its.groupby("environment")["side"].nunique().max() < 2:
+        if not _in_common_environment(its).any():
             found[case] = APART
         elif its[["samples", "scenario_hash"]].nunique().max() > 1:
             found[case] = OTHER_WORK
     return found
 
 
+def _in_common_environment(trials: pd.DataFrame) -> pd.Series:
+    """Whether all choices of its case ran in each trial's environment. A CPU beside a GPU has no say."""
+    on_gpu = trials["gpu"] != CPU
+    beside_gpu = on_gpu.groupby([trials[name] for name in ["side", *CASE]]).transform("any").astype(bool)
+    main = trials.assign(choice=trials["choice"].where(on_gpu | ~beside_gpu))
+    return main.groupby(CELL)["choice"].transform("nunique") == main.groupby(CASE)["choice"].transform("nunique")
+
+
 def _in_fastest_environments(trials: pd.DataFrame, times: Times, prices: Prices) -> dict[Key, list[Offer]]:
     """Each choice in its fastest environment, out of those that all ran if there are any."""
-    choices = trials.groupby(CASE)["choice"].transform("nunique")
-    is_common = trials.groupby(CELL)["choice"].transform("nunique") == choices
+    is_common = _in_common_environment(trials)
     has_common = is_common.groupby([trials[name] for name in CASE]).transform("any")
     eligible = trials[is_common | ~has_common]
     rows_of = eligible.groupby(["choice", *CELL], sort=False).indices

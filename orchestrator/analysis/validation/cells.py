@@ -75,12 +75,15 @@ def how_to_match(trials: Trials) -> Matching:
 def match(trials: Trials, matching: Matching) -> tuple[list[Cell], list[str]]:
     """The cells, and a line for each reason that others were skipped."""
     gpu = trials.text("gpu")
-    place = {"card": [trials.device], "model": [gpu], "fleet": [trials.host, trials.device]}[matching]
+    # A new driver may rename a card that its UUID still identifies. A label such as "0" identifies nothing.
+    card = [trials.device, np.where([name.startswith(("GPU-", "MIG-")) for name in trials.device], "", gpu)]
+    place = {"card": card, "model": [gpu], "fleet": [trials.host, *card]}[matching]
     skipped = trials.text("status") == SKIPPED
-    cells, untested = [], {}
+    cells = []
+    untested: dict[tuple[str, str, str], dict[tuple[str, str], None]] = {}
     for rows in trials.grouped(*trials.work, *place).values():
         first = rows[0]
-        cell = Cell(*(column[first] for column in (*trials.work, gpu)))  # type: ignore[arg-type]
+        cell = Cell(*(column[first] for column in (*trials.work, gpu)))
         if matching != "model":
             cell.host, cell.device = trials.text("host")[first], trials.device[first]
         for row in rows:

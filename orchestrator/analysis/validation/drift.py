@@ -20,15 +20,17 @@ def explained(cells: list[Cell], shifts: Shifts) -> tuple[dict[int, str], str | 
     """By cell number, why drift could account for the slowdown; and a sentence on the drift, if any."""
     if all(cell.on_cpu for cell in cells):
         return _shared_by_all(shifts)
-    return _shown_by_controls(np.array([cell.control for cell in cells]) & np.isfinite(shifts.error), shifts)
+    return _shown_by_controls(np.array([cell.control for cell in cells]) & np.isfinite(shifts.value), shifts)
 
 
 def _shown_by_controls(controls: np.ndarray, shifts: Shifts) -> tuple[dict[int, str], str | None]:
     if not controls.any():
         return {}, None
-    weight = shifts.error[controls] ** -2
-    shift = np.average(shifts.value[controls], weights=weight)
-    margin = quantile(_HOST_LEVEL, shifts.freedom[controls].mean()) * weight.sum() ** -0.5
+    shift, margin = shifts.value[controls].mean(), 0.0  # single figures are taken at their word
+    if (repeated := controls & np.isfinite(shifts.error)).any():
+        weight = shifts.error[repeated] ** -2
+        shift = np.average(shifts.value[repeated], weights=weight)
+        margin = quantile(_HOST_LEVEL, shifts.freedom[repeated].mean()) * weight.sum() ** -0.5
     if abs(shift) < max(margin, shifts.limit / 2):
         return {}, None
     if shift < 0:

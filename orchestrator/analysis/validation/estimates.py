@@ -94,14 +94,14 @@ def _estimate(sample: Sample, shape: tuple[int, int]) -> Estimates:
         apart=unshared * (weight + divided(_DRIFT_VARIANCE, counts)).sum(1),
         plain_mean=np.log(divided(totals(sample, np.exp(sample.log_time), shape), trials)),
         trials=trials.astype(np.intp),
-        slow_trials=totals(sample, slow * 1.0, shape).astype(np.intp),
+        slow_trials=totals(sample, slow.astype(float), shape).astype(np.intp),
         blocks=counts.astype(np.intp),
     )
 
 
 def totals(sample: Sample, values: Floats | float, shape: tuple[int, int]) -> Floats:
     place = sample.cell * shape[1] + sample.side
-    return np.bincount(place, values * np.ones(len(place)), shape[0] * shape[1]).reshape(shape)
+    return np.bincount(place, values * np.ones(len(place)), shape[0] * shape[1]).astype(float).reshape(shape)
 
 
 def _within_runs(rounds: Sample, residual: Floats, block: Integers, weight: Floats) -> noise.Noise:

@@ -40,11 +40,16 @@ def pool(cards: list[Cell], estimates: Estimates, trials: Trials) -> Fleet:
     models = codes(trials.text("gpu")[first], judged)
     outliers = peers.out_of_line(cards, card, models, codes(kind, judged), shift, estimates)
     outlying = np.isin(card, outliers.index)
-    at_stake = judged & ~np.array([cell.control for cell in cards], bool)
+    on_cpu = np.array([cell.control for cell in cards], bool)
+    at_stake = judged & ~on_cpu
     too_many = len(set(card[outlying & at_stake])) > _MOST_OUTLYING_SHARE * len(set(card[at_stake]))
     used = np.isfinite(shift) & (too_many | ~outlying)
+    # A GPU cell with no control node still holds the drift, so the CPU controls must keep showing it.
+    if not np.isin(kind[used & at_stake], kind[used & ~judged]).all():
+        used &= judged | ~on_cpu
 
-    cells = [Cell(*cards[head].kind, control=cards[head].control, comparable=False) for head in heads]
+    leading: list[Cell] = [cards[head] for head in heads]
+    cells = [Cell(*leader.kind, control=leader.control, comparable=False) for leader in leading]
     for number in np.flatnonzero(used):
         _add(cells[kind[number]], cards[number], judged[number])
     for number in np.unique(kind[outlying & at_stake & too_many]):
@@ -52,7 +57,7 @@ def pool(cards: list[Cell], estimates: Estimates, trials: Trials) -> Fleet:
         cells[number].findings.append(Finding(INCONCLUSIVE, reason))
     sample = Sample(kind, judged.astype(np.intp), node, card, np.zeros_like(node), shift)
     pooled = _across_nodes(sample, used, estimates, len(cells))
-    upgraded, unchanged = (len(set(node[used & group])) for group in (judged, ~judged))
+    upgraded, unchanged = (len(set(node[used & group])) for group in (judged, ~judged & np.isin(kind, kind[judged])))
     models_left = sorted({cell.gpu for cell in cards} - set(trials.text("gpu")[first[judged]]))
     untested = [f"{model}: no node that has one changed its driver" for model in models_left]
     return Fleet(cells, pooled, outliers.reset_index(drop=True), upgraded, unchanged, untested)
@@ -90,7 +95,7 @@ def _across_nodes(sample: Sample, used: Flags, of_cards: Estimates, count: int) 
     of_node, node_freedom, shared = between_runs(nodes, node_shift, mean, expected)
     within = np.nan_to_num(divided(totals(nodes, expected, shape), counts**2))
     between = np.nan_to_num(divided(of_node[:, None], counts))
-    trial_freedom = np.bincount(cards.cell, (of_cards.trials - of_cards.blocks)[used].sum(1), count)
+    trial_freedom = np.bincount(cards.cell, (of_cards.trials - of_cards.blocks)[used].sum(1), count).astype(float)
     variance, freedom = noise.summed((within.sum(1), trial_freedom), (between.sum(1), node_freedom))
     plain = of_cards.plain_mean[used, CANDIDATE] - of_cards.plain_mean[used, BASELINE]
 

@@ -15,7 +15,6 @@ from orchestrator.analysis.validation.groups import (
     medians,
 )
 
-# Equal timings show a coarse clock, not an absence of noise.
 LEAST_VARIANCE = 0.0005**2
 _MOST_BORROWED_FREEDOM = 20
 _FEWEST_CELLS_TO_POOL = 3
@@ -106,7 +105,7 @@ def slow_trials(log_time: Floats, block: Integers, cell: Integers, cells: int) -
     rest = ~suspect
     kept = np.bincount(block[rest])[block]
     residual = log_time - means(log_time[rest], block[rest])[block]
-    freedom = np.bincount(cell[rest], 1 - 1 / kept[rest], cells)
+    freedom = np.bincount(cell[rest], 1 - 1 / kept[rest], cells).astype(float)
     variance, borrowed = moderated(
         divided(np.bincount(cell[rest], residual[rest] ** 2, cells), freedom), freedom
     )

@@ -78,7 +78,7 @@ def _test(value: Floats, variance: Floats, like: Integers) -> pd.DataFrame:
     usual = _USUAL_SPREAD**2 + medians(variance, like)
     rough = np.sqrt(np.maximum((MAD_TO_DEVIATION * medians(np.abs(gap), like)) ** 2, usual))
     rest = np.abs(gap) <= _SUSPECT_DEVIATIONS * rough[like]
-    peers = np.bincount(like, rest)
+    peers = np.bincount(like, rest).astype(float)
     gap = gap - means(gap[rest], like[rest], len(peers))[like]
     freedom = _USUAL_WEIGHT + peers - 1
     spread = (_USUAL_WEIGHT * usual + np.bincount(like, rest * gap**2)) / freedom

@@ -17,6 +17,7 @@ REGRESSION_LEVEL = 0.01  # one-sided, across all cells
 PASS_LEVEL = 0.05  # one-sided, for each cell
 MOST_FURTHER_TRIALS = 1000
 _WANTED_POWER = 0.8
+_MOST_COST_OF_ACCIDENTS = math.log(1.2)
 
 
 @dataclass(frozen=True)
@@ -110,14 +111,15 @@ def _doubt(most: float, further: float) -> str:
 
 
 def _erratic(estimates: Estimates, shifts: Shifts) -> Flags:
-    """Slow trials are set aside as accidents. Where they have become common, they are the slowdown."""
+    """Slow trials are set aside as accidents. Where they have become common or costly, they are the slowdown."""
     slow, trials = estimates.slow_trials * shifts.judged[:, None], estimates.trials * shifts.judged[:, None]
     now, tried = slow[:, CANDIDATE], trials[:, CANDIDATE]
     total = max(trials.sum(), 1)
     everywhere = special.bdtrc(now.sum() - 1, slow.sum(), tried.sum() / total) < REGRESSION_LEVEL
     here = special.bdtrc(now - 1, slow.sum(), tried / total) * shifts.judged.sum() < PASS_LEVEL
-    costly = estimates.plain_mean[:, CANDIDATE] - estimates.plain_mean[:, BASELINE] > shifts.limit
-    return costly & (now > 0) & (everywhere | here | estimates.often_slow[:, CANDIDATE])
+    cost = estimates.plain_mean[:, CANDIDATE] - estimates.plain_mean[:, BASELINE]
+    common = everywhere | here | estimates.often_slow[:, CANDIDATE]
+    return (cost > shifts.limit) & (now > 0) & (common | (cost > _MOST_COST_OF_ACCIDENTS))
 
 
 def _further_trials(estimates: Estimates, shifts: Shifts) -> tuple[Floats, Floats]:

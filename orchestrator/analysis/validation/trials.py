@@ -1,12 +1,14 @@
 """The trials of one or two sides as arrays, whichever columns their frames happen to have."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from orchestrator.analysis.rounding import rounding_variance
 from orchestrator.analysis.validation.estimates import Estimates, Sample, estimate
 from orchestrator.analysis.validation.groups import Flags, Floats, Integers, codes, divided, numbered
 from orchestrator.store.records import CPU
@@ -106,7 +108,12 @@ class Trials:
         rows, cell = rows[usable], cell[usable]
         log_time = np.where(timed, 1, -1)[usable] * np.log(np.where(timed, seconds, rate)[usable])
         sample = Sample(cell, self.side[rows], *self._places(rows, cell), log_time)
-        return estimate(sample, on_cpu, len(self.frames))
+        found = estimate(sample, on_cpu, len(self.frames))
+        stated = self.numbers("seconds")[rows], self.numbers("samples_per_second")[rows]
+        place = cell * len(self.frames) + sample.side
+        rounding = rounding_variance(np.where(stated[0] > 0, *stated), place, found.variance.size)
+        rounding = rounding.reshape(found.variance.shape)
+        return replace(found, variance=found.variance + rounding, apart=found.apart + rounding.sum(1))
 
     def _places(self, rows: Integers, cell: Integers) -> tuple[Integers, Integers, Integers]:
         """The run, device and round of each row."""

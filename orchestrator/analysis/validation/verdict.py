@@ -123,7 +123,9 @@ def _set_basis(cells: list[Cell], trials: Trials) -> str:
     run = trials.text("run") + "\0" + trials.host
     for cell in cells:
         if np.isfinite(cell.figures["low"]):
-            repeated = any(len(set(run[rows])) > 1 for rows in cell.rows)
+            # A side with a run for each trial is taken as one run, so its drift stays on that side.
+            runs = [(len(set(run[rows])), len(rows)) for rows in cell.rows]
+            repeated = any(1 < count < size for count, size in runs) or all(count > 1 for count, _ in runs)
             cell.figures["basis"] = BETWEEN_RUN if repeated else WITHIN_RUN
     found = {cell.figures.get("basis") for cell in cells if not cell.control} - {None}
     return BETWEEN_RUN if found == {BETWEEN_RUN} else WITHIN_RUN

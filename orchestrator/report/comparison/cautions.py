@@ -9,7 +9,7 @@ from orchestrator.analysis.measurements import WITHIN_RUN
 from orchestrator.report.comparison.wording import cases_in, listed
 from orchestrator.report.document import Block, Bullets, Heading
 from orchestrator.report.text import case_name, counted
-from orchestrator.store.records import SKIPPED
+from orchestrator.store.records import CPU, SKIPPED
 
 _DIFFERENCES = {
     "batch_size": "The batch size differs in {cases} ({values}), so the ratio holds its effect too.",
@@ -33,6 +33,9 @@ def differences(result: Comparison) -> list[str]:
 def notes(result: Comparison) -> list[str]:
     trials = training(result.trials)
     found = _hosts(trials) + _troubled(trials)
+    driverless = trials.loc[(trials["gpu"] != CPU) & trials["driver"].isna(), "side"].unique()
+    if len(driverless):
+        found.append(f"No driver is recorded for {listed(driverless)}, so the gap may hold its effect too.")
     scripts = trials[trials["kind"] == "script"]
     if not scripts.empty:
         found.append(f"For {cases_in(scripts)}, an epoch stands for the whole script, start-up included.")

@@ -79,11 +79,11 @@ def effects(frame: pd.DataFrame) -> Section:
         _telling(main_cases(frame)).groupby(["factor", "level", "reference"], sort=False, dropna=False),
         key=lambda it: (-it[1]["scenario"].nunique(), -np.log(it[1]["ratio"]).abs().mean()),
     )
-    shown = [(*names, _effect_bars(rows, _colour(names[0]))) for names, rows in contrasts[:_MOST_CHARTS]]
-    scale = [bar for *_, bars in shown for bar in bars]
+    shown = [(names, _effect_bars(rows, _colour(names[0]))) for names, rows in contrasts[:_MOST_CHARTS]]
+    scale = [bar for _, bars in shown for bar in bars]
     charts = [
         Chart(factor, _ratio_chart(bars, scale), subtitle=f"{level} against {reference}")
-        for factor, level, reference, bars in shown
+        for (factor, level, reference), bars in shown
     ]
     note = "Time with the first, as a ratio of time with the second. Thin lines are 95% intervals."
     return Section("Effects", note + shown_of(len(scale), len(frame), "effects"), charts)

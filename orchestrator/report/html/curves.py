@@ -45,7 +45,7 @@ def batch_sizes(trials: pd.DataFrame) -> Section:
 
 
 def telemetry(frame: pd.DataFrame) -> Section:
-    charts = []
+    charts: list[Chart] = []
     for case, readings in frame.groupby("case", sort=False):
         colours = dict(zip(readings["label"].unique(), LINE_COLOURS, strict=False))
         for reading, (title, factor) in _READINGS.items():
