@@ -38,7 +38,9 @@ def prepare(framework: Framework, request: Request) -> Job:
         # Each block starts close to the identity. Otherwise rounding errors grow from step to step,
         # and no two devices would give the same losses.
         closing = [layer for layer in anatomy.leaves(model) if layer.name.endswith("_3_bn")]
-        framework.assign([(layer.gamma, np.full(int(layer.gamma.shape[0]), 0.1, "float32")) for layer in closing])
+        framework.assign(
+            [(layer.gamma, np.full(int(layer.gamma.shape[0]), 0.1, "float32")) for layer in closing]
+        )
         return model
 
     feed = synthetic.as_arrays(framework, data, batch_size, samples)

@@ -33,7 +33,9 @@ class Measurements:
         self._over_runs = averaging(cell_of_mean)
         self._round_noise = RoundNoise(fit.residuals, means, rounds, pools)
         self._run_noise = RunNoise(fit.means, cell_of_mean, runs[first], pools[first])
-        figures = column(trials, "seconds").astype(float).fillna(column(trials, "samples_per_second").astype(float))
+        figures = (
+            column(trials, "seconds").astype(float).fillna(column(trials, "samples_per_second").astype(float))
+        )
         self._rounding = rounding_variance(figures.to_numpy(), means, len(first))
         self.values: Floats = self._over_runs @ fit.means
         self.limited = fit.limited

@@ -101,7 +101,9 @@ def _answer(parts: pd.DataFrame, trials: pd.DataFrame) -> str:
     return text
 
 
-def _case(case: tuple[str, str], parts: pd.DataFrame, isolated: pd.DataFrame, averaged: pd.DataFrame, alone: bool) -> list[Block]:
+def _case(
+    case: tuple[str, str], parts: pd.DataFrame, isolated: pd.DataFrame, averaged: pd.DataFrame, alone: bool
+) -> list[Block]:
     product = parts[parts["part"] != INTERACTION]
     blocks: list[Block] = [Heading(case_name(*case)), *([] if alone else [Paragraph(sentence(parts))])]
     blocks.append(

@@ -49,7 +49,9 @@ def test_an_explanation_from_cpu_times_says_so():
 def test_blank_hosts_do_not_link_two_known_ones():
     known = cell(38, gpu="K40", host="h1"), cell(9, host="h2")
     found = orchestrator.effects(table(*known, cell(38, gpu="K40", host=None), cell(9, host=None)))
-    assert set(found["factor"][~(found["level"] + found["reference"]).str.contains("unknown")]) == {"gpu+host"}
+    assert set(found["factor"][~(found["level"] + found["reference"]).str.contains("unknown")]) == {
+        "gpu+host"
+    }
 
 
 def test_rows_with_a_blank_host_do_not_push_the_others_out_of_an_explanation():

@@ -80,8 +80,8 @@ class Design:
         wanted += self._together(model, np.concatenate(classes)[model.columns])
         if wanted:
             rows = model.weights(np.array([row for *_, row in wanted]))
-            for (factor, level, reference, _), weights in zip(wanted, rows, strict=True):
-                yield Contrast(factor, level, reference, "", points[weights != 0], weights[weights != 0])
+            for (name, level, reference, _), weights in zip(wanted, rows, strict=True):
+                yield Contrast(name, level, reference, "", points[weights != 0], weights[weights != 0])
 
     def _alone(self, model: Additive, factor: int, classes: Codes) -> Iterator[tuple[str, str, str, Floats]]:
         names = [self._names[factor][level] for level in model.levels[factor]]

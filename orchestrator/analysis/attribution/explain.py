@@ -91,7 +91,7 @@ def _of_case(
     has_gpu, has_cpu = (sides & ~on_cpu[:, None]).any(axis=0), (sides & on_cpu[:, None]).any(axis=0)
     takes_cpu = ~has_gpu | (has_cpu & ~has_gpu.all())
     sides = sides & (on_cpu[:, None] == takes_cpu)
-    unknown = sides & blank.any(axis=1)[:, None]
+    unknown = sides & blank.any(axis=1, keepdims=True)
     left_out = unknown & (sides & ~unknown).any(axis=0)
     sides = sides & ~left_out
     chosen = sides.any(axis=1)

@@ -139,7 +139,9 @@ def _in_common_environment(trials: pd.DataFrame) -> pd.Series:
     on_gpu = trials["gpu"] != CPU
     beside_gpu = on_gpu.groupby([trials[name] for name in ["side", *CASE]]).transform("any").astype(bool)
     main = trials.assign(choice=trials["choice"].where(on_gpu | ~beside_gpu))
-    return main.groupby(CELL)["choice"].transform("nunique") == main.groupby(CASE)["choice"].transform("nunique")
+    return main.groupby(CELL)["choice"].transform("nunique") == main.groupby(CASE)["choice"].transform(
+        "nunique"
+    )
 
 
 def _in_fastest_environments(trials: pd.DataFrame, times: Times, prices: Prices) -> dict[Key, list[Offer]]:

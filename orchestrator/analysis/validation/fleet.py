@@ -57,7 +57,9 @@ def pool(cards: list[Cell], estimates: Estimates, trials: Trials) -> Fleet:
         cells[number].findings.append(Finding(INCONCLUSIVE, reason))
     sample = Sample(kind, judged.astype(np.intp), node, card, np.zeros_like(node), shift)
     pooled = _across_nodes(sample, used, estimates, len(cells))
-    upgraded, unchanged = (len(set(node[used & group])) for group in (judged, ~judged & np.isin(kind, kind[judged])))
+    upgraded, unchanged = (
+        len(set(node[used & group])) for group in (judged, ~judged & np.isin(kind, kind[judged]))
+    )
     models_left = sorted({cell.gpu for cell in cards} - set(trials.text("gpu")[first[judged]]))
     untested = [f"{model}: no node that has one changed its driver" for model in models_left]
     return Fleet(cells, pooled, outliers.reset_index(drop=True), upgraded, unchanged, untested)
@@ -95,7 +97,9 @@ def _across_nodes(sample: Sample, used: Flags, of_cards: Estimates, count: int) 
     of_node, node_freedom, shared = between_runs(nodes, node_shift, mean, expected)
     within = np.nan_to_num(divided(totals(nodes, expected, shape), counts**2))
     between = np.nan_to_num(divided(of_node[:, None], counts))
-    trial_freedom = np.bincount(cards.cell, (of_cards.trials - of_cards.blocks)[used].sum(1), count).astype(float)
+    trial_freedom = np.bincount(cards.cell, (of_cards.trials - of_cards.blocks)[used].sum(1), count).astype(
+        float
+    )
     variance, freedom = noise.summed((within.sum(1), trial_freedom), (between.sum(1), node_freedom))
     plain = of_cards.plain_mean[used, CANDIDATE] - of_cards.plain_mean[used, BASELINE]
 

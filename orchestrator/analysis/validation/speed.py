@@ -111,7 +111,7 @@ def _doubt(most: float, further: float) -> str:
 
 
 def _erratic(estimates: Estimates, shifts: Shifts) -> Flags:
-    """Slow trials are set aside as accidents. Where they have become common or costly, they are the slowdown."""
+    """Slow trials are set aside as accidents. Where they became common or costly, they are the slowdown."""
     slow, trials = estimates.slow_trials * shifts.judged[:, None], estimates.trials * shifts.judged[:, None]
     now, tried = slow[:, CANDIDATE], trials[:, CANDIDATE]
     total = max(trials.sum(), 1)
