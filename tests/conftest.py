@@ -1,8 +1,15 @@
 import os
+import signal
 import subprocess
 import sys
 
 import pytest
+
+
+def pytest_configure():
+    """Under nohup or in the background these are ignored, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

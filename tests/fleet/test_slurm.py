@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 
 import pytest
 
@@ -90,6 +91,7 @@ def test_preempted_and_requeued_jobs_go_on_and_text_stays_text(nodes, slurm, tmp
     slurm("sbatch", "--partition=urgent", "--nodelist=n1", "--output=/dev/null", "--wrap=true")
     slurm("scontrol", "requeue", requeued)
     nodes.wait(process, lambda: listed(slurm, nodes, "%T", f"--jobs={requeued}") == ["PENDING"])
+    time.sleep(3)  # a job that restarts in the second of its requeue has its credential refused
     slurm("scontrol", "update", f"JobId={requeued}", "StartTime=now")  # or Slurm waits two minutes
     nodes.wait(process, lambda: all(nodes.count(name, "started") == 4 for name in BOTH))
     nodes.open_gate()

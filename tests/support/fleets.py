@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 
@@ -30,12 +29,6 @@ count("ended")
 """
 
 
-def _heed_signals():
-    """pytest itself may run under nohup, or in the background, where these are ignored."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
 class Fleet:
     """Drives the real `matrix` with a script that counts its own runs, and waits at a gate in its third."""
 
@@ -61,7 +54,6 @@ class Fleet:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            preexec_fn=_heed_signals,
         )
         self._started.append(process)
         return process

@@ -88,7 +88,7 @@ class Scripted:
             shutil.rmtree(paths.cache() / "scratch" / self.stored().run.id, ignore_errors=True)
 
 
-def until(condition, seconds=900):
+def until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
