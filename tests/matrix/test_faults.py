@@ -165,7 +165,8 @@ def test_an_engine_that_dies_mid_trial_stops_the_run_and_loses_nothing(scripted,
     if "ORCHESTRATE_TEST_ENGINE" not in os.environ:
         pytest.skip("only the private engine of .ci/run may be killed")
     folder = Path(os.environ["ORCHESTRATE_TEST_ENGINE"])
-    process = scripted.start(*scripted.plan("slow", runtime="docker", trials=4))
+    # An engine that is asked to stop gives its containers 10 s, in which a short run would finish.
+    process = scripted.start(*scripted.plan("slow", runtime="docker", trials=8))
     scripted.wait_for_trials(process, 1)
     engine = psutil.Process(int((folder / "pid").read_text()))
     try:
@@ -173,7 +174,6 @@ def test_an_engine_that_dies_mid_trial_stops_the_run_and_loses_nothing(scripted,
         done = scripted.finish(process)
         until(lambda: not engine.is_running() or engine.status() == psutil.STATUS_ZOMBIE)
     finally:
-        (folder / "pid").unlink(missing_ok=True)
         restart = [Path(__file__).parents[2] / ".ci/docker", "start", folder]
         subprocess.run(restart, check=True, stdout=subprocess.DEVNULL)
 
@@ -181,6 +181,6 @@ def test_an_engine_that_dies_mid_trial_stops_the_run_and_loses_nothing(scripted,
     assert "The Docker engine stopped answering" in done.stderr
     assert set(orchestrator.load(scripted.out)["status"]) == {"ok"}
     assert scripted.run("--resume").returncode == 0
-    assert_complete(scripted, 4)
+    assert_complete(scripted, 8)
     assert containers_of(docker_client, scripted.stored().run) == []
     assert scripted.workers() == []

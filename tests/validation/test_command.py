@@ -55,6 +55,7 @@ def test_the_table_is_short_and_opens_with_the_verdict(runs):
         "───────────────────────────────────────────────────────────",
         "a         stack        1.00 (0.99-1.01)  8+8     pass",
         "b         stack        1.20 (1.19-1.21)  8+8     regression",
+        "",
         "A ratio above 1 is slower than the baseline. Each card is compared with itself.",
         "",
         "What differs",
