@@ -32,6 +32,8 @@ def read(path: Path) -> UserFile:
         raise UserError(f"{path}, line {error.lineno or 1}: {error.msg}.") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if not tree.body:
+        raise UserError(f"{path} holds no code, so there is nothing to time.")
     return UserFile(text.encode(), _gives_model(tree), _packages(path, text))
 
 

@@ -122,6 +122,13 @@ def test_a_syntax_error_is_reported_with_its_line(tmp_path):
         user_files.read(tmp_path / "net.py")
 
 
+@pytest.mark.parametrize("saved", ["", "\n", "# to do\n"])
+def test_a_file_without_code_is_not_timed_as_a_script(tmp_path, saved):
+    (tmp_path / "net.py").write_text(saved)
+    with pytest.raises(UserError, match="holds no code"):
+        user_files.read(tmp_path / "net.py")
+
+
 def test_times_and_percentages_as_typed():
     assert [durations.seconds(text, "--soak") for text in ("90s", "5 min", "1.5H")] == [90, 300, 5400]
     assert [percentages.fraction(text, "--x") for text in ("5%", "0.05", "2,5 %")] == [0.05, 0.05, 0.025]
