@@ -8,6 +8,7 @@ import select
 import signal
 import time
 from contextlib import suppress
+from typing import Iterator
 
 from experiments import protocol
 
@@ -80,19 +81,27 @@ def _wait(pid: int, output: int, orders: int, log: _Log, timeout: float, stall: 
             return f"No result after {timeout:g} s. `--timeout` allows more."
         if stall and now - checked > stall:
             before, ticks, checked = ticks, _cpu_ticks(pid), now
-            if ticks == before:
+            if ticks == before and not _waits_for_the_host(pid):
                 return f"It hung: no CPU time used for {stall:g} s."
     return None
 
 
 def _cpu_ticks(group: int) -> int:
-    ticks = 0
-    for path in glob.glob("/proc/[0-9]*/stat"):
+    return sum(int(fields[11]) + int(fields[12]) for fields in _members(group, "/proc/[0-9]*/stat"))
+
+
+def _waits_for_the_host(group: int) -> bool:
+    """A thread held up by a disk, by swap or by the hypervisor uses no CPU time, but is in no deadlock."""
+    return any(fields[0] in (b"R", b"D") for fields in _members(group, "/proc/[0-9]*/task/*/stat"))
+
+
+def _members(group: int, pattern: str) -> Iterator[list[bytes]]:
+    """The fields after the name, for each process or thread of the group."""
+    for path in glob.glob(pattern):
         with suppress(OSError), open(path, "rb") as file:
             fields = file.read().rpartition(b")")[2].split()
             if fields and int(fields[2]) == group:
-                ticks += int(fields[11]) + int(fields[12])
-    return ticks
+                yield fields
 
 
 def _memory_kills() -> int:
