@@ -13,7 +13,7 @@ import pandas as pd
 
 from orchestrator.analysis.validation.precision import imprecise_cells
 from orchestrator.analysis.validation.verdict import judge
-from orchestrator.execute.rounds import MAX_TRIALS_FOR_PRECISION
+from orchestrator.plan.limits import MAX_TRIALS_FOR_PRECISION
 
 CELLS, TRIALS, TOLERANCE = 20, 8, 0.05
 NOISE, NOISE_OF_SLOWED_CELL = 0.015, 0.02

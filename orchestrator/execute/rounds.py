@@ -3,11 +3,10 @@
 import random
 from collections.abc import Iterator, Sequence
 
+from orchestrator.plan.limits import MAX_TRIALS_FOR_PRECISION
 from orchestrator.progress import say
 from orchestrator.store.records import SKIPPED, Cell, Run, Trial
 from orchestrator.store.writing import RunWriter
-
-MAX_TRIALS_FOR_PRECISION = 40
 
 
 def pending(writer: RunWriter) -> Iterator[tuple[int, list[Cell]]]:

@@ -1,10 +1,8 @@
 """What is settled before any host or node is contacted."""
 
-import io
 import shutil
 import subprocess
 import sys
-import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,8 +66,8 @@ def test_each_form_of_destination_passes_and_has_a_folder_of_its_own(host):
 
 def test_the_packed_product_runs_alone_and_packs_to_the_same_thing_from_a_wheels_layout(tmp_path):
     packed = product.packed()
-    with tarfile.open(fileobj=io.BytesIO(packed.archive)) as tar:
-        tar.extractall(tmp_path, filter="data")
+    (tmp_path / "packed.tar").write_bytes(packed.archive)
+    subprocess.run([sys.executable, "-m", "tarfile", "--extract", "packed.tar"], check=True)
     program = "from orchestrator.fleet import product; print(product.paths.IMAGES, product.packed().digest)"
 
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)

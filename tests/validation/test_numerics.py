@@ -115,3 +115,11 @@ def test_a_rise_in_start_up_time_or_memory_is_reported_and_does_not_fail(judged)
         "a in stack on T4: peak GPU memory rose from 1.0 GB to 2.0 GB.",
     ]
     assert result.cells["host_memory_ratio"][0] == 1
+
+
+@pytest.mark.parametrize("still_forked", [0, 2])
+def test_a_fall_back_to_fresh_processes_is_no_rise_in_memory(judged, still_forked):
+    forked = [trial | {"launch": "fork"} for trial in cell(peak_host_bytes=450e6)]
+    fresh = [trial | {"launch": "fresh"} for trial in cell(peak_host_bytes=860e6)]
+
+    assert judged(forked, forked[:still_forked] + fresh[still_forked:]).rises == []

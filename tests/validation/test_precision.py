@@ -50,6 +50,13 @@ def test_the_advice_says_whether_a_run_can_be_a_baseline(cells, advice):
     assert re.search(advice, baseline_advice(load(table(cells))))
 
 
+def test_the_advice_does_not_offer_precision_where_its_trials_would_not_do():
+    advice = baseline_advice(load(table({"a": np.exp([-0.1, 0, 0.1])})))
+
+    assert "may take 97 trials, and --precision stops at 40" in advice  # (1.96 * 10% / 2%) squared
+    assert "--precision 2%" not in advice
+
+
 def test_the_chance_in_the_advice_is_near_the_share_of_repeats_that_pass():
     random = np.random.default_rng(0)
 

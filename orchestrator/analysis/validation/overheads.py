@@ -42,12 +42,20 @@ def compare(cells: list[Cell], trials: Trials) -> list[str]:
         for overhead, values in zip(OVERHEADS, readings, strict=True)
         if np.any(values > 0)
         for cell in cells
-        if cell.comparable and (rise := _compare(cell, overhead, values))
+        if cell.comparable and (rise := _compare(cell, overhead, values, trials.text("launch")))
     ]
 
 
-def _compare(cell: Cell, overhead: Overhead, values: Floats) -> str | None:
-    before, now = (sorted(values[row] for row in rows if values[row] > 0) for rows in cell.rows)
+def _launched_alike(cell: Cell, launch: np.ndarray) -> list[list[int]]:
+    """A forked trial's memory and start-up leave out part of the import, and a fresh one's do not."""
+    before, now = ({launch[row] for row in rows} for rows in cell.rows)
+    alike = before | now if "" in before | now else before & now
+    return [[row for row in rows if launch[row] in alike] for rows in cell.rows]
+
+
+def _compare(cell: Cell, overhead: Overhead, values: Floats, launch: np.ndarray) -> str | None:
+    sides = _launched_alike(cell, launch)
+    before, now = (sorted(values[row] for row in rows if values[row] > 0) for rows in sides)
     if not before or not now:
         return None
     old, new = median(before), median(now)

@@ -11,6 +11,7 @@ from orchestrator.analysis.validation.groups import Flags, Floats, Integers, cod
 from orchestrator.analysis.validation.noise import quantile
 from orchestrator.analysis.validation.speed import PASS_LEVEL
 from orchestrator.analysis.validation.trials import Trials
+from orchestrator.plan.limits import MAX_TRIALS_FOR_PRECISION
 from orchestrator.report.text import case_name, counted
 from orchestrator.store.records import SKIPPED
 
@@ -115,6 +116,13 @@ def baseline_advice(trials: pd.DataFrame, tolerance: float = 0.05) -> str:
     )
     if chance >= _ENOUGH_CHANCE:
         return f"This run is precise enough to be a baseline: {outlook}"
-    growth = (measured.half_width[widest] / (_PRECISION_FOR_TOLERANCE * tolerance)) ** 2
-    needed = math.ceil(measured.trials[widest] * max(growth, 1))
+    # Not from the half-width, whose t quantile shrinks as trials are added.
+    growth = (special.ndtri(0.975) * measured.error[widest] / (_PRECISION_FOR_TOLERANCE * tolerance)) ** 2
+    needed = max(math.ceil(measured.trials[widest] * growth), measured.trials[widest] + 1)
+    if needed > MAX_TRIALS_FOR_PRECISION:
+        return (
+            f"{_NOT_PRECISE}: {outlook} That cell may take {needed:,} trials, and --precision stops at "
+            f"{MAX_TRIALS_FOR_PRECISION}. Before the upgrade, repeat the run on a quieter host or with a "
+            "longer --window, or top it up with --resume --trials N."
+        )
     return f"{_NOT_PRECISE}: {outlook} {remedy}. That cell may take {needed:,} trials."
